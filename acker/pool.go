@@ -1,0 +1,214 @@
+package acker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// ErrTimeout is the cause of a tree that was overdue, and that no census found.
+var ErrTimeout = errors.New("no tuple of the tree came back in time")
+
+// ticksPerTimeout sets the grain of deadlines. A tree times out up to two ticks
+// late, which is 8% of the timeout.
+const ticksPerTimeout = 25
+
+// Config describes a pool. Each tree gets one verdict, through Completed or
+// Failed. The verdicts and Drained are called with the tree's shard locked,
+// which keeps them in order: they must be quick and must not call the pool.
+type Config struct {
+	// Timeout is how long a tree may stay open. The default is 30 seconds.
+	Timeout time.Duration
+	// Shards is the number of ledgers, at most 64. The default is GOMAXPROCS.
+	Shards int
+
+	// Completed hears the tags of trees whose every tuple was acked. It must
+	// not keep the slice.
+	Completed func(tags []uint64)
+	// Failed hears of a tree that was failed or that timed out.
+	Failed func(root tuple.Root, tag uint64, cause error)
+	// Drained, if set, hears that a failed tree is no longer tracked.
+	Drained func(root tuple.Root, tag uint64)
+	// Census, if set, is asked before trees time out. It calls found for each
+	// tree that has a tuple somewhere, which extends that tree's deadline.
+	Census func(found func(tuple.Root))
+}
+
+// Pool is a set of ledgers that is safe for concurrent use. Its methods take
+// whole batches, so that a shard's lock is taken once for many trees.
+type Pool struct {
+	config Config
+	shards []shard
+	turn   atomic.Uint32
+	now    atomic.Uint32
+	failed atomic.Int64
+}
+
+type shard struct {
+	mu        sync.Mutex
+	ledger    Ledger
+	completed []uint64
+	_         [64]byte // keeps the next shard's lock off this cache line
+}
+
+// NewPool returns an empty pool. Trees time out only while [Pool.Run] runs.
+func NewPool(config Config) *Pool {
+	config.Timeout = cmp.Or(config.Timeout, 30*time.Second)
+	p := &Pool{config: config, shards: make([]shard, min(cmp.Or(config.Shards, runtime.GOMAXPROCS(0)), maxShards))}
+	for i := range p.shards {
+		p.shards[i].ledger.shard = tuple.Root(i) << shardShift
+	}
+	return p
+}
+
+// Open starts one tree for each anchor, tagged firstTag, firstTag+1 and so on.
+// On entry Edge is the XOR of the tree's first edges, and Open fills in Root.
+func (p *Pool) Open(firstTag uint64, trees []tuple.Anchor) {
+	s := &p.shards[int(p.turn.Add(1)%uint32(len(p.shards)))]
+	deadline := p.deadline()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range trees {
+		trees[i].Root = s.ledger.Open(firstTag+uint64(i), trees[i].Edge, deadline)
+	}
+}
+
+// Ack XORs edges into their trees. A tuple's ack is its own edge, XORed with
+// the edges of the tuples that were anchored to it.
+func (p *Pool) Ack(acks ...tuple.Anchor) {
+	for len(acks) > 0 {
+		acks = acks[p.ackRun(acks):]
+	}
+}
+
+// ackRun applies the leading acks that belong to one shard, and returns their number.
+func (p *Pool) ackRun(acks []tuple.Anchor) (n int) {
+	s := p.lock(acks[0].Root)
+	defer s.mu.Unlock()
+	completed := s.completed[:0]
+	for run := acks[0].Root >> shardShift; n < len(acks) && acks[n].Root>>shardShift == run; n++ {
+		switch tag, ended := s.ledger.Ack(acks[n]); ended {
+		case Pending:
+			completed = append(completed, tag)
+		case Failed:
+			p.drained(acks[n].Root, tag)
+		}
+	}
+	if s.completed = completed; len(completed) > 0 {
+		p.config.Completed(completed)
+	}
+	return n
+}
+
+// Fail fails a tree, unless it has had its verdict. The tree is tracked until
+// all its tuples, the failed one too, have been acked, or until it times out.
+func (p *Pool) Fail(root tuple.Root, cause error) {
+	s := p.lock(root)
+	defer s.mu.Unlock()
+	p.fail(s, root, cause)
+}
+
+func (p *Pool) fail(s *shard, root tuple.Root, cause error) {
+	if tag, before := s.ledger.Fail(root); before == Pending {
+		p.failed.Add(1)
+		p.config.Failed(root, tag, cause)
+	}
+}
+
+func (p *Pool) drained(root tuple.Root, tag uint64) {
+	p.failed.Add(-1)
+	if p.config.Drained != nil {
+		p.config.Drained(root, tag)
+	}
+}
+
+// Lookup calls visit with the tag and state of each anchor's tree, in order.
+// The tree's shard is locked meanwhile, as it is for a verdict.
+func (p *Pool) Lookup(anchors []tuple.Anchor, visit func(i int, tag uint64, state State)) {
+	for i := 0; i < len(anchors); {
+		s := p.lock(anchors[i].Root)
+		for run := anchors[i].Root >> shardShift; i < len(anchors) && anchors[i].Root>>shardShift == run; i++ {
+			tag, state := s.ledger.Lookup(anchors[i].Root)
+			visit(i, tag, state)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// Failing reports whether any failed tree still has tuples out. While it is
+// false, there is no need to look for tuples that could be skipped.
+func (p *Pool) Failing() bool { return p.failed.Load() > 0 }
+
+// Len returns the number of trees that are tracked.
+func (p *Pool) Len() (trees int) {
+	p.each(func(s *shard) { trees += s.ledger.Len() })
+	return trees
+}
+
+// Run serves the deadlines of all trees until ctx ends.
+func (p *Pool) Run(ctx context.Context) {
+	ticker := time.NewTicker(max(p.config.Timeout/ticksPerTimeout, 1))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			p.expire(Tick(p.now.Add(1)))
+		}
+	}
+}
+
+// expire times out the overdue trees. A census is no snapshot, and can miss a
+// tuple that is just changing hands, so a tree must be missed twice.
+func (p *Pool) expire(now Tick) {
+	overdue := map[tuple.Root]bool{}
+	p.each(func(s *shard) {
+		for root := range s.ledger.Overdue(now) {
+			overdue[root] = false
+		}
+	})
+	if len(overdue) > 0 && p.config.Census != nil {
+		p.config.Census(func(root tuple.Root) {
+			if _, ok := overdue[root]; ok {
+				overdue[root] = true
+			}
+		})
+	}
+	for root, found := range overdue {
+		s := p.lock(root)
+		if found {
+			s.ledger.Extend(root, p.deadline())
+		} else if p.config.Census == nil || s.ledger.Miss(root) {
+			p.fail(s, root, ErrTimeout)
+			if tag, before := s.ledger.Forget(root); before == Failed {
+				p.drained(root, tag)
+			}
+		}
+		s.mu.Unlock()
+	}
+}
+
+// deadline is a full timeout from now, of which the current tick may be nearly over.
+func (p *Pool) deadline() Tick { return Tick(p.now.Load()) + ticksPerTimeout + 1 }
+
+func (p *Pool) lock(root tuple.Root) *shard {
+	s := &p.shards[int(root>>shardShift&(maxShards-1))%len(p.shards)]
+	s.mu.Lock()
+	return s
+}
+
+func (p *Pool) each(visit func(*shard)) {
+	for i := range p.shards {
+		s := &p.shards[i]
+		s.mu.Lock()
+		visit(s)
+		s.mu.Unlock()
+	}
+}

@@ -1,0 +1,60 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/linefile"
+)
+
+const linesPerWrite = 16384
+
+var errLineBreak = Permanent(errors.New("the value has a line break in it, and would be read as several lines"))
+
+// TextFile returns a sink that writes each value as a line of a file, and acks
+// it once it is on disk. The name "-" is standard output. A value with a line
+// feed in it becomes a dead letter.
+//
+// A bounded run that starts from the beginning replaces the file. Any other run
+// appends, after removing a line that a crash cut short.
+func TextFile(path string) Bolt[string, None] { return textFiles([]string{path}) }
+
+// TextShards is [TextFile] with a task and a file for each shard, named as in
+// prefix-00000-of-00004. The grouping decides which lines go where.
+func TextShards(prefix string, shards int) Bolt[string, None] {
+	if shards < 1 || shards > core.MaxTasks {
+		return fixed(core.Handler[string, None]{}, fmt.Errorf("it has %d shards, and needs from 1 to %d", shards, core.MaxTasks))
+	}
+	paths := make([]string, shards)
+	for i := range paths {
+		paths[i] = fmt.Sprintf("%s-%05d-of-%05d", prefix, i, shards)
+	}
+	return textFiles(paths)
+}
+
+func textFiles(paths []string) Bolt[string, None] {
+	open := func(_ context.Context, task core.Task) (handler core.Handler[string, None], _ error) {
+		var file linefile.File
+		var lines []byte
+		handler.Start = append(handler.Start, func(start core.Start) error {
+			return file.Open(paths[task.Index], start.Fresh, start.Crashed)
+		})
+		handler.Close = append(handler.Close, file.Close)
+		handler.Batch = &core.Batch[string]{Size: linesPerWrite, Write: func(_ context.Context, values []string, items core.Items) error {
+			lines = lines[:0]
+			for i, v := range values {
+				if strings.Contains(v, "\n") {
+					items.Fail(i, errLineBreak)
+				} else {
+					lines = append(append(lines, v...), '\n')
+				}
+			}
+			return file.Append(lines)
+		}}
+		return handler, nil
+	}
+	return seal(core.Bolt[string, None]{Open: open, Tasks: len(paths), Files: paths})
+}

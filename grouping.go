@@ -1,0 +1,44 @@
+package holdfast
+
+import (
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// ByKey sends tuples with equal keys to the same task. Without a grouping a
+// stream is shuffled: each tuple goes to a task that is free.
+//
+// A grouping's function runs on the emitting tasks, so it must be safe for
+// concurrent use. If it panics, the tuple that was being handled fails.
+func ByKey[T any, K comparable](s Stream[T], key func(T) K) Stream[T] {
+	return s.grouped(transport.ByKey(tuple.Hasher(key)))
+}
+
+// ByPartialKey spreads each key over two tasks, and evens out their load. It is
+// for skewed keys whose results can be combined further down.
+func ByPartialKey[T any, K comparable](s Stream[T], key func(T) K) Stream[T] {
+	return s.grouped(transport.ByPartialKey(tuple.Hasher(key)))
+}
+
+// All sends every tuple to every task.
+func All[T any](s Stream[T]) Stream[T] { return s.grouped(transport.All[T]()) }
+
+// Global sends every tuple to task 0.
+func Global[T any](s Stream[T]) Stream[T] { return s.grouped(transport.Global[T]()) }
+
+// Direct sends each tuple to the task that the emitting bolt names with EmitTo.
+func Direct[T any](s Stream[T]) Stream[T] { return s.grouped(transport.Direct[T]()) }
+
+// Custom sends each tuple to the task that choose returns, from 0 up to tasks.
+func Custom[T any](s Stream[T], choose func(v T, tasks int) int) Stream[T] {
+	return s.grouped(transport.Custom(choose))
+}
+
+func (s Stream[T]) grouped(grouping transport.Grouping[T]) Stream[T] {
+	grouped := Stream[T]{topology: s.owner()}
+	for _, f := range s.feeds {
+		f.grouping = grouping
+		grouped.feeds = append(grouped.feeds, f)
+	}
+	return grouped
+}

@@ -1,0 +1,106 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// MaxTasks is how many tasks a component may have.
+const MaxTasks = 4096
+
+// Bolt describes a processing step.
+type Bolt[I, O any] struct {
+	// Open makes the handler of one task.
+	Open func(ctx context.Context, task Task) (Handler[I, O], error)
+	// Tasks, if set, is the only number of tasks that the bolt can have.
+	Tasks int
+	// Files are the paths that are written.
+	Files []string
+}
+
+// Task is one copy of a bolt.
+type Task struct {
+	Bolt         string
+	Index, Count int
+}
+
+// Handler is what one task runs: one of Each, Batch and Manual, and any hooks.
+type Handler[I, O any] struct {
+	Each   func(Out[O]) func(context.Context, I) error
+	Batch  *Batch[I]
+	Manual func(Collector[O]) func(context.Context, I, Held) error
+	Hooks[O]
+}
+
+// Hooks are a task's calls besides those for tuples.
+type Hooks[O any] struct {
+	// Start runs before the first tuple, once nothing can refuse the topology.
+	Start []func(Start) error
+	Ticks []Tick[O]
+	Flush []Hook[O]
+	End   []Hook[O]
+	Close []func() error
+}
+
+// Start says how a run begins.
+type Start struct {
+	// Fresh means that a bounded run begins from the start of its input.
+	Fresh bool
+	// Crashed means that the run before this one did not come to a stop.
+	Crashed bool
+}
+
+// Hook is a call whose emits become messages of their own.
+type Hook[O any] func(context.Context, Out[O]) error
+
+// Tick is a hook that is called at an interval.
+type Tick[O any] struct {
+	Every time.Duration
+	Call  Hook[O]
+}
+
+// Emitter takes the values of one output. A negative task names none.
+type Emitter[T any] interface {
+	EmitTo(task int, v T)
+}
+
+// Out is a handler's outputs. Sides holds an Emitter for each side output's tag.
+type Out[O any] struct {
+	Main  Emitter[O]
+	Sides map[any]any
+}
+
+// Batch is a bulk write.
+type Batch[I any] struct {
+	Size  int
+	Age   time.Duration
+	Write func(ctx context.Context, values []I, items Items) error
+}
+
+// Items are the tuples behind the values of one write.
+type Items interface {
+	Info(i int) tuple.Info
+	Fail(i int, err error)
+}
+
+// Held is a tuple in a manual bolt's hands. It is safe for concurrent use.
+type Held interface {
+	Ack() error
+	Fail(err error) error
+	Extend(d time.Duration) error
+	Context() context.Context
+}
+
+// Anchorer takes the values of one output of a manual bolt.
+type Anchorer[T any] interface {
+	EmitTo(task int, v T, anchors []Held) error
+}
+
+// Collector is a manual handler's outputs. Sides holds an Anchorer for each
+// side output's tag.
+type Collector[O any] struct {
+	Main  Anchorer[O]
+	Sides map[any]any
+}

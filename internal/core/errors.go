@@ -1,0 +1,54 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// MaxMessageBytes is the largest encoded message that a spout may emit.
+const MaxMessageBytes = 32 << 20
+
+// The errors that spouts and bolts meet. Their packages export and explain them.
+var (
+	ErrStopped  = errors.New("the topology is not taking messages")
+	ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB for a message", MaxMessageBytes>>20)
+	ErrSettled  = errors.New("the tuple already has its verdict")
+)
+
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// Permanent marks an error as one that no replay will cure.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return permanent{err}
+}
+
+// IsPermanent reports whether err is, or wraps, a [Permanent] error.
+func IsPermanent(err error) bool {
+	_, ok := errors.AsType[permanent](err)
+	return ok
+}
+
+// Panic turns a recovered value into an error with the stack. Call it in the
+// deferred function, while the stack still shows the culprit.
+func Panic(recovered any) error {
+	if err, ok := recovered.(error); ok {
+		return fmt.Errorf("panic: %w\n%s", err, debug.Stack())
+	}
+	return fmt.Errorf("panic: %v\n%s", recovered, debug.Stack())
+}
+
+// Protect calls the user's code, and returns its panic as an error.
+func Protect(call func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = Panic(r)
+		}
+	}()
+	return call()
+}

@@ -1,0 +1,66 @@
+package core
+
+import (
+	"context"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Spout describes a source of messages.
+type Spout[T any] struct {
+	// Plan looks at the input before anything runs.
+	Plan     func(tasks int) (Plan[T], error)
+	Ack      func(ctx context.Context, id tuple.ID, v T)
+	Fail     func(ctx context.Context, id tuple.ID, v T, failure tuple.Failure)
+	NoReplay bool
+}
+
+// Plan is a spout that is ready to run.
+type Plan[T any] struct {
+	Input
+	// Run reads one of the partitions.
+	Run func(ctx context.Context, partition int, in Intake[T]) error
+}
+
+// Input is what the engine must know of a spout's input.
+type Input struct {
+	Partitions []string
+	// Divisible means that the user may name other partitions.
+	Divisible bool
+	// Bounded input has an end. Identity, if set, tells it from other inputs.
+	Bounded  bool
+	Identity string
+	// Positions means that the input is its own journal: it can be read again
+	// from a position, so only a cursor is stored.
+	Positions bool
+	// Once means that no later run can read this input, so none resumes it.
+	Once bool
+	// Eager sources are not paced by the bolts. They are accepted into the
+	// store until the limits on pending messages are reached.
+	Eager bool
+	// Files are the paths that are read.
+	Files []string
+	// Label, if set, names a message by its position.
+	Label func(position uint64) string
+	// Progress, if set, returns the share of the input that has been read.
+	Progress func() float64
+}
+
+// Intake is where one partition's messages enter the engine. It is safe for
+// concurrent use.
+type Intake[T any] interface {
+	// Emit waits for room and accepts a message. The position is where to
+	// resume after it, for an input that has positions.
+	Emit(ctx context.Context, label string, position uint64, v T) (seq uint64, err error)
+	// Keep accepts a message with no regard for room or for a stop. It is for
+	// the one that a source has taken and cannot put back.
+	Keep(v T) error
+	// Sync returns once all that was emitted is in the store.
+	Sync(ctx context.Context) error
+	// ID returns the id of an emitted message.
+	ID(label string, seq uint64) tuple.ID
+	// Position returns where reading resumes.
+	Position() uint64
+	// Partition returns the partition's name.
+	Partition() string
+}

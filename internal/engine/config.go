@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/holdfast/holdfast/replay"
+)
+
+// The defaults of a run.
+const (
+	DefaultTimeout      = 30 * time.Second
+	DefaultDrainTimeout = 25 * time.Second
+	DefaultMaxMessages  = 1 << 18
+	DefaultMaxBytes     = 128 << 20
+
+	minTimeout = 10 * time.Millisecond
+	// maxMessages keeps a source within what one acker shard can track.
+	maxMessages = 1 << 22
+)
+
+// Config is the settings of a run.
+type Config struct {
+	Timeout      time.Duration
+	DrainTimeout time.Duration
+	Policy       replay.Policy
+	MaxMessages  int
+	MaxBytes     int
+	// DeadLetters is how many a bounded run may have, and still give its results.
+	DeadLetters int
+	Fresh       bool
+	ReplayAll   bool
+	// Tasks overrides the task counts of the topology, by component.
+	Tasks map[string]int
+	Log   *slog.Logger
+}
+
+// NewConfig returns the defaults.
+func NewConfig() Config {
+	return Config{
+		Timeout: DefaultTimeout, DrainTimeout: DefaultDrainTimeout,
+		MaxMessages: DefaultMaxMessages, MaxBytes: DefaultMaxBytes,
+		Tasks: map[string]int{}, Log: slog.Default(),
+	}
+}
+
+// Check reports the settings that make no sense.
+func (c Config) Check() (err error) {
+	need := func(ok bool, format string, args ...any) {
+		if !ok {
+			err = errors.Join(err, fmt.Errorf(format, args...))
+		}
+	}
+	need(c.Timeout >= minTimeout, "the timeout is %v, and must be at least %v", c.Timeout, minTimeout)
+	need(c.DrainTimeout > 0, "the drain timeout is %v, and must be above zero", c.DrainTimeout)
+	need(c.Policy.Attempts >= 0 && c.Policy.FirstDelay >= 0 && c.Policy.MaxDelay >= 0, "the retry policy %+v has a negative field", c.Policy)
+	need(c.MaxMessages > 0 && c.MaxMessages <= maxMessages, "the limit on pending messages is %d, and must be from 1 to %d", c.MaxMessages, maxMessages)
+	need(c.MaxBytes > 0, "the limit on pending bytes is %d, and must be above zero", c.MaxBytes)
+	need(c.DeadLetters >= 0, "the tolerance for dead letters is %d, and cannot be negative", c.DeadLetters)
+	need(c.Log != nil, "the logger is nil")
+	return err
+}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/task"
+)
+
+// Graph is a wired topology.
+type Graph struct {
+	Name   string
+	Spouts []source.Runner
+	// Bolts come after the components that they read.
+	Bolts []Bolt
+}
+
+// Bolt is a bolt with the names of the components that it reads.
+type Bolt struct {
+	task.Runner
+	Reads []string
+}
+
+// Check reports the mistakes that show only once all is wired.
+func (g Graph) Check() (err error) {
+	for _, s := range g.Spouts {
+		err = errors.Join(err, s.Check())
+	}
+	return err
+}
+
+// bounded reports whether the run can finish.
+func (g Graph) bounded() bool {
+	return !slices.ContainsFunc(g.Spouts, func(s source.Runner) bool { return !s.Input().Bounded })
+}
+
+// flushPath returns, in order, the bolts below a component that keep tuples,
+// and those that lie between.
+func (g Graph) flushPath(component string) (path []Bolt) {
+	below := map[string]bool{component: true}
+	for _, b := range g.Bolts {
+		if slices.ContainsFunc(b.Reads, func(name string) bool { return below[name] }) {
+			below[b.Name()] = true
+		}
+	}
+	feeds := map[string]bool{}
+	for _, b := range slices.Backward(g.Bolts) {
+		if below[b.Name()] && b.Name() != component && (b.Traits().Keeps || feeds[b.Name()]) {
+			path = append(path, b)
+			for _, name := range b.Reads {
+				feeds[name] = true
+			}
+		}
+	}
+	slices.Reverse(path)
+	return path
+}
+
+// checkFiles refuses to write over an input.
+func (g Graph) checkFiles() error {
+	for _, b := range g.Bolts {
+		for _, path := range b.Traits().Files {
+			written, err := os.Stat(path)
+			if err != nil {
+				continue // then it is no input, and the bolt reports anything worse
+			}
+			for _, s := range g.Spouts {
+				for _, input := range s.Input().Files {
+					if read, err := os.Stat(input); err == nil && os.SameFile(read, written) {
+						return fmt.Errorf("bolt %s writes %s, which spout %s reads: choose another output", b.Name(), path, s.Name())
+					}
+				}
+			}
+		}
+	}
+	return nil
+}

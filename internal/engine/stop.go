@@ -1,0 +1,151 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/task"
+)
+
+// A stop has stages, each of which must end by its share of the drain timeout.
+const (
+	deliverShare = 0.5 // accepted messages still enter the topology
+	drainShare   = 0.8 // tuples in flight finish
+	handlerShare = 0.9 // cancelled handlers return
+	storeShare   = 1.0 // what is pending is stored
+
+	// retryHorizon is how long a stop waits for retries. Later ones stay in the store.
+	retryHorizon = time.Second
+)
+
+// stop brings every goroutine to an end. Unless the run has finished, it drains first.
+func (r *Run) stop(spouts []chan struct{}, finished bool) {
+	began := time.Now()
+	stage := func(parent context.Context, share float64, do func(context.Context) error) {
+		ctx, cancel := context.WithDeadline(parent, began.Add(time.Duration(share*float64(r.config.DrainTimeout))))
+		defer cancel()
+		r.fatal(do(ctx))
+	}
+	r.interrupt()
+	for _, s := range r.graph.Spouts {
+		s.Stop()
+	}
+	if !finished {
+		stage(r.worker.Alive, deliverShare, func(ctx context.Context) error {
+			awaitAll(ctx, spouts)
+			_ = r.drain(ctx, began.Add(retryHorizon)) // what is left is for the next stage
+			return nil
+		})
+		for _, s := range r.sources {
+			s.Hold()
+		}
+		stage(r.worker.Alive, drainShare, func(ctx context.Context) error {
+			if r.drain(ctx, began) != nil && r.worker.Alive.Err() == nil {
+				return fmt.Errorf("%w (%v): what was in flight stays pending, and may be repeated", ErrDrainTimeout, r.config.DrainTimeout)
+			}
+			return nil
+		})
+	}
+	r.worker.Abort()
+	detached := context.WithoutCancel(r.worker.Alive)
+	stage(detached, handlerShare, func(ctx context.Context) error { return r.release(ctx, spouts) })
+	stage(detached, storeShare, func(ctx context.Context) error { return r.persist(ctx, finished) })
+}
+
+// drain waits, from the spouts down, until nothing is in flight. Ticks go on
+// until then, since a bolt may be counting on one to settle what it holds.
+func (r *Run) drain(ctx context.Context, horizon time.Time) error {
+	idle := func(sources []source.Runner) (err error) {
+		for _, s := range sources {
+			s.Stop()
+		}
+		for _, s := range sources {
+			err = errors.Join(err, s.AwaitIdle(ctx, horizon))
+		}
+		return err
+	}
+	err := idle(r.graph.Spouts)
+	for _, b := range r.graph.Bolts {
+		if err == nil {
+			err = b.Finish(ctx, false)
+		}
+		if err == nil {
+			err = idle(b.Traits().Sources)
+		}
+	}
+	return err
+}
+
+// release ends the tasks and waits for the spouts.
+func (r *Run) release(ctx context.Context, spouts []chan struct{}) (err error) {
+	for _, s := range r.sources {
+		s.Stop()
+	}
+	for _, b := range r.graph.Bolts {
+		b.Abort()
+	}
+	for _, b := range r.graph.Bolts {
+		err = errors.Join(err, b.Wait(ctx))
+	}
+	r.helpers.Wait()
+	for i, done := range spouts {
+		if !awaitAll(ctx, []chan struct{}{done}) {
+			err = errors.Join(err, fmt.Errorf("spout %s is still running at the end of the stop: %w", r.graph.Spouts[i].Name(), task.ErrStuck))
+		}
+	}
+	return err
+}
+
+// persist stores what is pending. A run that has finished is first marked so,
+// and only then removed, so that a crash in between cannot resume half of it.
+func (r *Run) persist(ctx context.Context, finished bool) (err error) {
+	for _, s := range r.sources {
+		s.Close()
+	}
+	for _, s := range r.sources {
+		err = errors.Join(err, s.Wait(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	finished = finished && !r.failed()
+	if err := r.record.Save(ctx, journal.Run{Finished: finished}); err != nil || !finished {
+		return err
+	}
+	for _, s := range r.sources {
+		if err := s.Remove(ctx); err != nil {
+			return err
+		}
+	}
+	if r.dead() > 0 {
+		return nil // the mark stays with the dead letters, until the next start removes both
+	}
+	return r.record.Remove(ctx)
+}
+
+func (r *Run) failed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.errs) > 0
+}
+
+// awaitAll reports whether all the channels were closed before ctx ended.
+func awaitAll(ctx context.Context, channels []chan struct{}) bool {
+	for _, done := range channels {
+		select {
+		case <-done:
+			continue
+		default:
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}

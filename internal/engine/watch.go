@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/task"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+const (
+	stragglersEvery = time.Second
+	// A stalled source has its bolts flushed again and again, for the sake of
+	// tuples that other goroutines emit later. The pause doubles between these.
+	firstFlushPause = 5 * time.Millisecond
+	lastFlushPause  = 200 * time.Millisecond
+)
+
+// watch is the watchdog: the one loop that times all handlers and held tuples.
+func (r *Run) watch(ctx context.Context) {
+	samples := time.NewTicker(r.config.Timeout / task.SamplesPerTimeout)
+	defer samples.Stop()
+	stragglers := time.NewTicker(stragglersEvery)
+	defer stragglers.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-samples.C:
+			for _, b := range r.graph.Bolts {
+				b.Sample()
+			}
+		case <-stragglers.C:
+			for _, s := range r.sources {
+				s.MoveOutStragglers()
+			}
+		}
+	}
+}
+
+// census finds the trees that have a tuple somewhere. It goes the way that
+// tuples do, so one that moves on meanwhile is found further down.
+func (r *Run) census(found func(tuple.Root)) {
+	for _, s := range r.sources {
+		s.Census(found)
+	}
+	for _, b := range r.graph.Bolts {
+		b.Census(found)
+	}
+}
+
+// flushWhenStalled flushes the bolts below a source, in order, whenever it can
+// deliver nothing more: at the end of its input, at a stop, or at its limit.
+func flushWhenStalled(ctx context.Context, s source.Runner, path []Bolt) {
+	var again <-chan time.Time
+	for pause := firstFlushPause; len(path) > 0; pause = min(2*pause, lastFlushPause) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.Stalls():
+			pause = firstFlushPause
+		case <-again:
+		}
+		if again = nil; !s.Stalled() {
+			continue
+		}
+		for _, b := range path {
+			if b.Flush(ctx) != nil {
+				return
+			}
+		}
+		again = time.After(pause)
+	}
+}

@@ -1,0 +1,37 @@
+package journal
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/holdfast/holdfast/replay"
+)
+
+// Digest returns a short name for a long text, to be part of a partition's name.
+func Digest(text string) string { return fmt.Sprintf("%016x", xxh3.HashString(text)) }
+
+// HeadKey is the key of a partition's [Head].
+const HeadKey = "head"
+
+// Kind is the prefix of the keys of one kind of entry.
+type Kind string
+
+// The kinds of entry that hold messages.
+const (
+	SegmentKind Kind = "s/"
+	RecordKind  Kind = "r/"
+	DeadKind    Kind = "d/"
+)
+
+// Key returns the key of the entry with a sequence number. Keys sort as their numbers do.
+func (k Kind) Key(seq uint64) string { return fmt.Sprintf("%s%016x", k, seq) }
+
+func (k Kind) seq(key string) (uint64, error) {
+	seq, err := strconv.ParseUint(key[len(k):], 16, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%w: the key has no sequence number", replay.ErrDamaged)
+	}
+	return seq, nil
+}

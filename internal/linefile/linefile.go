@@ -1,0 +1,115 @@
+// Package linefile appends whole lines to a file, durably.
+package linefile
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// File is an open file of lines.
+type File struct {
+	file *os.File
+	// regular files can be synced and cut. Pipes and terminals cannot.
+	regular bool
+	// torn says that the file may end in part of a line.
+	torn bool
+}
+
+// Open opens a file, or standard output for "-". With replace it empties the
+// file. If the last line has no end, a crash is taken to have torn it and it is
+// removed, but without a crash it is somebody's text, and is ended.
+func (f *File) Open(path string, replace, crashed bool) (err error) {
+	if path == "-" {
+		f.file = os.Stdout
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		return err
+	}
+	flags := os.O_RDWR | os.O_CREATE | os.O_APPEND
+	if replace {
+		flags |= os.O_TRUNC
+	}
+	if f.file, err = os.OpenFile(path, flags, 0o666); err != nil {
+		return err
+	}
+	info, err := f.file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	f.regular, f.torn = true, crashed
+	syncFolder(filepath.Dir(path))
+	if end, err := f.lastLineEnd(info.Size()); err != nil {
+		return err
+	} else if end < info.Size() && !crashed {
+		return f.Append([]byte("\n"))
+	}
+	return f.Append(nil)
+}
+
+// syncFolder makes a new file's name durable, on the systems that allow it.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}
+
+func (f *File) lastLineEnd(size int64) (int64, error) {
+	block := make([]byte, 64<<10)
+	for size > 0 {
+		start := max(size-int64(len(block)), 0)
+		if _, err := f.file.ReadAt(block[:size-start], start); err != nil {
+			return 0, err
+		}
+		if i := bytes.LastIndexByte(block[:size-start], '\n'); i >= 0 {
+			return start + int64(i) + 1, nil
+		}
+		size = start
+	}
+	return 0, nil
+}
+
+// Append returns once the lines are on disk. After an error some of them may be
+// in the file, but each is whole.
+func (f *File) Append(lines []byte) error {
+	if err := f.mend(); err != nil {
+		return err
+	}
+	_, err := f.file.Write(lines)
+	if !f.regular {
+		return err
+	}
+	if f.torn = err != nil; f.torn {
+		return errors.Join(err, f.mend())
+	}
+	return f.file.Sync()
+}
+
+// mend removes a torn line.
+func (f *File) mend() error {
+	if !f.torn {
+		return nil
+	}
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	end, err := f.lastLineEnd(info.Size())
+	if err == nil && end < info.Size() {
+		// By name, since Windows does not let a handle that appends truncate.
+		err = os.Truncate(f.file.Name(), end)
+	}
+	f.torn = err != nil
+	return err
+}
+
+// Close closes the file, if Open opened one.
+func (f *File) Close() error {
+	if f.file == nil || f.file == os.Stdout {
+		return nil
+	}
+	return f.file.Close()
+}

@@ -1,0 +1,59 @@
+package source
+
+import "sync/atomic"
+
+// load is an amount of pending messages.
+type load struct{ messages, bytes int64 }
+
+type gauge struct{ messages, bytes atomic.Int64 }
+
+func (g *gauge) add(l load, sign int64) {
+	g.messages.Add(sign * l.messages)
+	g.bytes.Add(sign * l.bytes)
+}
+
+// budget bounds the memory of one source, across its partitions. Messages that
+// have failed are counted apart, so that a few that wait for a retry do not
+// hold up the rest. It is safe for concurrent use.
+type budget struct {
+	limit        load
+	fresh, retry gauge
+	// starved is set while a partition waits for room.
+	starved atomic.Bool
+}
+
+// admit charges a new segment if there is room. A segment that is larger than
+// the limit is admitted alone.
+func (b *budget) admit(l load) bool {
+	if !b.room(l) {
+		// Look again once the flag is up, or a release in between would wake nobody.
+		if b.starved.Store(true); !b.room(l) {
+			return false
+		}
+	}
+	b.fresh.add(l, +1)
+	return true
+}
+
+func (b *budget) room(l load) bool {
+	messages := b.fresh.messages.Load()
+	return (messages == 0 || messages+l.messages <= b.limit.messages && b.fresh.bytes.Load()+l.bytes <= b.limit.bytes) &&
+		b.retry.messages.Load() < max(b.limit.messages, minRetryMessages) && b.retry.bytes.Load() < b.limit.bytes
+}
+
+// minRetryMessages keeps a small limit on pending messages, which is meant to
+// pace the bolts, from letting a few poison messages block the source.
+const minRetryMessages = 1 << 16
+
+func (b *budget) gauge(failed bool) *gauge {
+	if failed {
+		return &b.retry
+	}
+	return &b.fresh
+}
+
+// release gives back a charge, and reports whether a partition was waiting for that.
+func (b *budget) release(l load, failed bool) (wake bool) {
+	b.gauge(failed).add(l, -1)
+	return b.starved.Load() && b.starved.Swap(false)
+}

@@ -1,0 +1,127 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// lettersPerWrite bounds the size of a write that redrives or discards.
+const lettersPerWrite = 256
+
+// DeadLetters yields the source's dead letters, until yield returns false.
+func (s *Source[T]) DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error {
+	more := true
+	for _, p := range s.partitions {
+		if p.log == nil || !more {
+			break
+		}
+		err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, r journal.Record) bool {
+			letter := replay.DeadLetter{ID: p.ID(r.Label, seq), Source: s.Name(), Partition: p.name, Payload: r.Payload}
+			for _, f := range r.Failures {
+				letter.Failures = append(letter.Failures, f.Restore())
+			}
+			more = yield(letter)
+			return more
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Dead returns the number of dead letters that the source has in the store.
+func (s *Source[T]) Dead() (n int) {
+	for _, p := range s.partitions {
+		p.mu.Lock()
+		n += p.dead
+		p.mu.Unlock()
+	}
+	return n
+}
+
+// Resolve redrives or discards those of the letters that are this source's and
+// are still dead. It returns their number once the store has the change.
+func (s *Source[T]) Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (n int, err error) {
+	for _, p := range s.partitions {
+		var seqs []uint64
+		for _, letter := range letters {
+			if p.log != nil && letter.ID.Partition == p.start.UUID {
+				seqs = append(seqs, letter.ID.Seq)
+			}
+		}
+		for chunk := range slices.Chunk(seqs, lettersPerWrite) {
+			done, err := p.resolve(ctx, chunk, redrive)
+			if n += done; err != nil {
+				return n, err
+			}
+		}
+	}
+	return n, nil
+}
+
+func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool) (int, error) {
+	p.deadLetters.Lock()
+	defer p.deadLetters.Unlock()
+	// The store is asked what is dead, so it must have all earlier changes.
+	if err := p.flush(ctx); err != nil {
+		return 0, err
+	}
+	letters, err := p.log.Records(ctx, journal.DeadKind, seqs)
+	if err != nil {
+		return 0, err
+	}
+	n := 0
+	p.mu.Lock()
+	for seq, stored := range letters {
+		if p.loose[seq] != nil {
+			continue // it has only just died, and the writer is not done with it
+		}
+		n++
+		r := &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()}
+		if redrive {
+			p.source.counts.recovered.Add(1)
+			p.touch(p.revive(seq, stored, r))
+		} else {
+			p.touch(&segment[T]{first: seq, record: r})
+		}
+	}
+	p.dead -= n
+	p.mu.Unlock()
+	p.wakePump.Raise()
+	if err := p.flush(ctx); err != nil {
+		return 0, err
+	}
+	return n, nil
+}
+
+// flush returns once the store has every change so far.
+func (p *partition[T]) flush(ctx context.Context) error {
+	p.mu.Lock()
+	written := await(&p.changes.written)
+	p.changed(true)
+	p.mu.Unlock()
+	return p.awaitWrite(ctx, written)
+}
+
+// awaitWrite waits for an event that only the writer can bring about.
+func (p *partition[T]) awaitWrite(ctx context.Context, written <-chan struct{}) error {
+	err := core.ErrStopped
+	select {
+	case <-written:
+	case <-p.closed:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	select {
+	case <-written:
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,296 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+const (
+	// segmentWork is how much of the bolts' time a segment may hold. It keeps a
+	// spout from running so far ahead that a stop cannot drain.
+	segmentWork        = 100 * time.Millisecond
+	maxSegmentMessages = 2048
+	maxSegmentBytes    = 1 << 20
+	maxLabelBytes      = 1024
+)
+
+// intake gathers emitted messages until the pump or the writer takes them. It
+// has a lock of its own, so that spouts do not contend with verdicts.
+type intake[T any] struct {
+	mu sync.Mutex
+	contents[T]
+	first uint64
+	// limit is how many messages may gather. It is zero once the gate has moved.
+	limit int
+	gate  gate
+
+	// These are made on demand, and closed when the event happens.
+	taken, stored chan struct{}
+	// storing is the stored channel of the segment that is being written.
+	storing   chan struct{}
+	unwritten bool
+
+	_ [64]byte // keeps the partition's lock off these cache lines
+}
+
+// gate says who may still emit.
+type gate uint8
+
+const (
+	open    gate = iota
+	ended        // the spout's callbacks
+	stopped      // a source that holds a message which it cannot put back
+	shut         // nobody
+)
+
+type callbackKey struct{}
+
+// scratch holds a value while it is encoded, so that neither escapes to the heap.
+type scratch[T any] struct {
+	value   T
+	payload []byte
+}
+
+// Emit implements [core.Intake].
+func (p *partition[T]) Emit(ctx context.Context, label string, position uint64, v T) (uint64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	return p.accept(ctx, label, position, v, false)
+}
+
+// Keep implements [core.Intake].
+func (p *partition[T]) Keep(v T) error {
+	_, err := p.accept(context.Background(), "", 0, v, true)
+	return err
+}
+
+func (p *partition[T]) accept(ctx context.Context, label string, position uint64, v T, force bool) (seq uint64, err error) {
+	if len(label) > maxLabelBytes {
+		return 0, fmt.Errorf("a message id of %d bytes is longer than the limit of %d", len(label), maxLabelBytes)
+	}
+	var encoded *scratch[T]
+	if !p.source.codec.Plain {
+		if encoded, err = p.source.encode(v); err != nil {
+			return 0, err
+		}
+	}
+	in := &p.intake
+	in.mu.Lock()
+	if in.n >= in.limit || in.bytes >= maxSegmentBytes {
+		err = in.awaitRoom(ctx, force)
+	}
+	if seq = in.first + uint64(in.n); err == nil {
+		err = p.gather(label, position, v, encoded)
+	}
+	first := in.n == 1
+	in.mu.Unlock()
+	if encoded != nil {
+		p.source.scratch.Put(encoded)
+	}
+	if first {
+		p.wakeTaker()
+	}
+	return seq, err
+}
+
+func (p *partition[T]) gather(label string, position uint64, v T, encoded *scratch[T]) error {
+	in, bytes := &p.intake, 0
+	if encoded != nil {
+		in.addEncoded(encoded.payload)
+		bytes = len(encoded.payload)
+	} else if in.values = append(in.values, v); p.source.size != nil {
+		if bytes = p.source.size(&in.values[in.n]); bytes > core.MaxMessageBytes {
+			in.values = slices.Delete(in.values, in.n, in.n+1)
+			return tooLarge(bytes)
+		}
+	}
+	if p.source.input.Positions {
+		in.positions = append(in.positions, position)
+	}
+	in.commit(label, bytes)
+	return nil
+}
+
+func (s *Source[T]) encode(v T) (*scratch[T], error) {
+	encoded := s.scratch.Get().(*scratch[T])
+	encoded.value = v
+	err := core.Protect(func() (err error) {
+		encoded.payload, err = s.codec.Append(encoded.payload[:0], &encoded.value)
+		return err
+	})
+	encoded.value = *new(T)
+	if err == nil && len(encoded.payload) > core.MaxMessageBytes {
+		err = tooLarge(len(encoded.payload))
+	}
+	return encoded, err
+}
+
+func tooLarge(bytes int) error {
+	return fmt.Errorf("a value of %d bytes is %w", bytes, core.ErrTooLarge)
+}
+
+// awaitRoom is called, and returns, with the lock held. A callback never waits:
+// the room that it would wait for is freed by its own return.
+func (in *intake[T]) awaitRoom(ctx context.Context, force bool) error {
+	callback := ctx.Value(callbackKey{}) != nil
+	for {
+		switch {
+		case force && in.gate <= stopped, callback && in.gate <= ended:
+			return nil
+		case in.gate != open:
+			return core.ErrStopped
+		case in.n < in.limit && in.bytes < maxSegmentBytes:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		}
+		taken := await(&in.taken)
+		in.mu.Unlock()
+		select {
+		case <-taken:
+		case <-ctx.Done():
+		}
+		in.mu.Lock()
+	}
+}
+
+// Sync implements [core.Intake].
+func (p *partition[T]) Sync(ctx context.Context) error {
+	in := &p.intake
+	in.mu.Lock()
+	var stored <-chan struct{}
+	switch {
+	case !p.journalled:
+	case in.n > 0:
+		stored = await(&in.stored)
+	case in.unwritten:
+		stored = await(&in.storing)
+	}
+	in.mu.Unlock()
+	if stored == nil {
+		return nil
+	}
+	return p.awaitWrite(ctx, stored)
+}
+
+// ID implements [core.Intake].
+func (p *partition[T]) ID(label string, seq uint64) tuple.ID {
+	return tuple.ID{Label: label, Partition: p.start.UUID, Seq: seq}
+}
+
+// Position implements [core.Intake].
+func (p *partition[T]) Position() uint64 { return p.start.Position }
+
+// Partition implements [core.Intake].
+func (p *partition[T]) Partition() string { return p.name }
+
+func (p *partition[T]) wakeTaker() {
+	if p.journalled {
+		p.wakeWriter.Raise()
+	} else {
+		p.wakePump.Raise()
+	}
+}
+
+// take makes a segment of what has gathered, if the budget has room for it.
+// The partition is locked.
+func (p *partition[T]) take() *segment[T] {
+	in, source := &p.intake, p.source
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case in.n == 0:
+		return nil
+	case in.gate >= stopped:
+		source.budget.fresh.add(in.load(), +1)
+	case !source.budget.admit(in.load()):
+		source.stalls.Raise()
+		return nil
+	}
+	s := new(segment[T])
+	if last := len(p.spare) - 1; last >= 0 {
+		s, p.spare = p.spare[last], p.spare[:last]
+	}
+	if in.sparse() {
+		// One held message must not pin a buffer that was grown for thousands.
+		s.contents = in.clone()
+		in.reset()
+	} else {
+		s.contents, in.contents = in.contents, s.contents
+	}
+	s.first = p.renumber(in.first, s)
+	in.first = s.first + uint64(s.n)
+	if in.gate == open {
+		in.limit = source.segmentMessages()
+	}
+	announce(&in.taken)
+	in.storing, in.stored, in.unwritten = in.stored, nil, p.journalled
+	p.admit(s)
+	return s
+}
+
+// renumber returns the first sequence number for a segment. That is the next
+// one, unless the input has changed where it is being read again. Then the
+// numbers go on above the recovered records, so that none is taken for another.
+func (p *partition[T]) renumber(first uint64, s *segment[T]) uint64 {
+	for i := 0; i < s.n && len(p.known) > 0; i++ {
+		if position, ok := p.known[first+uint64(i)]; ok && position != s.position(i) {
+			first = slices.Max(slices.Collect(maps.Keys(p.known))) + 1
+			clear(p.known)
+		}
+	}
+	return first
+}
+
+// segmentMessages returns how many messages may gather, at the bolts' present pace.
+func (s *Source[T]) segmentMessages() int {
+	limit := int(min(maxSegmentMessages, max(s.budget.limit.messages/4, 1)))
+	if s.input.Eager {
+		return limit
+	}
+	return min(limit, s.stream.TuplesIn(segmentWork))
+}
+
+func (in *intake[T]) empty() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.n == 0
+}
+
+// written tells those who wait in Sync that the last segment is in the store.
+func (in *intake[T]) written() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.unwritten = false
+	announce(&in.storing)
+}
+
+func (in *intake[T]) close(g gate) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.gate, in.limit = max(in.gate, g), 0
+	announce(&in.taken)
+}
+
+// await returns a channel that the next announce closes.
+func await(event *chan struct{}) <-chan struct{} {
+	if *event == nil {
+		*event = make(chan struct{})
+	}
+	return *event
+}
+
+func announce(event *chan struct{}) {
+	if *event != nil {
+		close(*event)
+		*event = nil
+	}
+}

@@ -1,0 +1,212 @@
+package source
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+const spareSegments = 8
+
+// partition is the pending messages of one part of a source's input.
+type partition[T any] struct {
+	source *Source[T]
+	name   string
+	log    *journal.Log // nil with replay off
+	tags   uint64
+	start  journal.Head // as recovered
+	// journalled partitions write each segment to the store before its delivery.
+	journalled bool
+
+	intake intake[T]
+
+	wakePump, wakeWriter, wakeNotifier worker.Signal
+	closed                             chan struct{} // when the writer has ended
+	// deadLetters serialises redrives and discards.
+	deadLetters sync.Mutex
+
+	mu sync.Mutex
+	// window is the segments that have open messages, in order, and loose is the
+	// messages that have left theirs.
+	window []*segment[T]
+	loose  map[uint64]*segment[T]
+	next   uint64 // above the sequence number of every message here
+	// ghosts remembers whose the failed trees were, while their tuples are out.
+	ghosts map[tuple.Root]worker.Origin
+	spare  []*segment[T]
+
+	ready   []*segment[T] // waiting for the pump
+	backlog int           // messages that were taken and not yet passed by the pump
+	retries schedule[T]
+	flying  int            // trees that await their verdict
+	inHand  []tuple.Anchor // trees whose first tuples the pump has not yet queued
+	// known is the positions of the recovered records that lie beyond the
+	// cursor, by sequence number. The source will emit them again.
+	known    map[uint64]uint64
+	caughtUp chan struct{} // closed when the pump has delivered all that was emitted
+
+	changes changes[T]
+	notices []notice[T]
+	untold  int // notices whose callback has not returned
+	dead    int // dead letters in the store
+	// sealed is set when the run has ended. A handler that outlives it settles nothing.
+	sealed bool
+}
+
+// find returns the segment and index of an open message.
+func (p *partition[T]) find(tag uint64) (*segment[T], int) {
+	seq := p.next - (p.next-tag)&worker.SeqMask
+	if len(p.loose) > 0 {
+		if s := p.loose[seq]; s != nil {
+			return s, 0
+		}
+	}
+	s := p.window[p.place(seq)]
+	return s, int(seq - s.first)
+}
+
+// place returns the index of the last segment in the window that starts at or before seq.
+func (p *partition[T]) place(seq uint64) int {
+	lo, hi := 0, len(p.window)
+	for hi-lo > 1 {
+		if mid := (lo + hi) / 2; p.window[mid].first <= seq {
+			lo = mid
+		} else {
+			hi = mid
+		}
+	}
+	return lo
+}
+
+// admit puts a segment at the end of the window. Its load must have been charged.
+func (p *partition[T]) admit(s *segment[T]) {
+	s.settled = append(s.settled[:0], make([]bool, s.n)...)
+	s.open, s.users, s.charge = s.n, 1, s.load()
+	end := s.first + uint64(s.n)
+	p.next = max(p.next, end)
+	s.resume = journal.Cursor{Seq: end, Position: s.position(s.n - 1)}
+	p.window = append(p.window, s)
+	p.backlog += s.n
+}
+
+// adopt adds a message that has a record.
+func (p *partition[T]) adopt(seq uint64, c contents[T], r *record) *segment[T] {
+	s := &segment[T]{first: seq, contents: c, record: r, settled: []bool{false}, open: 1, users: 1, charge: c.load()}
+	p.source.budget.gauge(s.failed()).add(s.charge, +1)
+	p.loose[seq] = s
+	return s
+}
+
+// moveOut gives an open message a segment of its own, and returns that.
+func (p *partition[T]) moveOut(s *segment[T], i int) *segment[T] {
+	if s.record != nil {
+		return s
+	}
+	own := p.adopt(s.first+uint64(i), s.only(i, p.source.size), new(record))
+	p.touch(own)
+	p.settle(span[T]{s, i, i + 1})
+	return own
+}
+
+// settle closes some messages, and drops their segment if they were its last.
+func (p *partition[T]) settle(m span[T]) {
+	s := m.segment
+	for i := m.lo; i < m.hi; i++ {
+		s.settled[i] = true
+	}
+	if s.open -= m.hi - m.lo; s.open > 0 {
+		return
+	}
+	if s.record != nil {
+		delete(p.loose, s.first)
+		p.touch(s)
+	} else {
+		p.drop(s)
+	}
+	p.release(s)
+}
+
+// drop takes a segment out of the window. If it was the oldest, the cursor
+// passes it. If not, the one before it inherits that duty.
+func (p *partition[T]) drop(s *segment[T]) {
+	if i := p.place(s.first); i == 0 {
+		p.window[0], p.window = nil, p.window[1:]
+		p.changes.cursor = s.resume
+	} else {
+		p.window[i-1].resume = s.resume
+		p.window = slices.Delete(p.window, i, i+1)
+	}
+	if p.journalled {
+		p.changes.dropped = append(p.changes.dropped, s.first)
+	}
+	p.changed(false)
+}
+
+// release ends one use of a segment.
+func (p *partition[T]) release(s *segment[T]) {
+	if s.users--; s.users > 0 {
+		return
+	}
+	p.source.release(s.charge, s.failed())
+	if s.record == nil && len(p.spare) < spareSegments {
+		s.reset()
+		*s = segment[T]{contents: s.contents, settled: s.settled}
+		p.spare = append(p.spare, s)
+	}
+}
+
+func (p *partition[T]) id(s *segment[T], i int) tuple.ID {
+	id := p.ID(s.label(i), s.first+uint64(i))
+	if label := p.source.input.Label; label != nil && id.Label == "" && i < len(s.positions) {
+		id.Label = label(s.positions[i])
+	}
+	return id
+}
+
+// moveOutStragglers empties the segments that a few slow messages have pinned
+// since the last call, so that their memory is freed and the cursor moves on.
+func (p *partition[T]) moveOutStragglers() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.empty(func(s *segment[T]) bool {
+		s.sweeps++
+		return s.sweeps > 1 && s.sent == s.n && s.open <= s.n/4
+	})
+}
+
+// empty moves the open messages out of the segments that are chosen.
+func (p *partition[T]) empty(chosen func(*segment[T]) bool) {
+	for _, s := range slices.Clone(p.window) {
+		if !chosen(s) {
+			continue
+		}
+		s.users++
+		for i, settled := range s.settled {
+			if !settled {
+				p.moveOut(s, i)
+			}
+		}
+		p.release(s)
+	}
+}
+
+// idle reports whether nothing is in flight, and nothing waits for the pump
+// but retries that are due after the horizon.
+func (p *partition[T]) idle(horizon time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.flying == 0 && p.untold == 0 && (p.source.held.Load() || p.delivered() && !p.retries.dueBy(horizon))
+}
+
+// finished reports whether every message is completed or stored as a dead letter.
+func (p *partition[T]) finished() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.delivered() && len(p.window) == 0 && len(p.loose) == 0 && p.untold == 0
+}
+
+func (p *partition[T]) delivered() bool { return p.backlog == 0 && p.intake.empty() }

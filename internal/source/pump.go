@@ -1,0 +1,214 @@
+package source
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// pump delivers a partition's messages. Its fields belong to its goroutine.
+type pump[T any] struct {
+	*partition[T]
+	parent tuple.Parent
+	sender *transport.Sender[T]
+	spans  []span[T]
+	trees  []tuple.Anchor
+	value  T
+	// seed makes this partition's edge ids differ from every other's.
+	seed uint64
+}
+
+func (p *partition[T]) runPump(ctx context.Context) {
+	d := &pump[T]{partition: p, seed: binary.BigEndian.Uint64(p.start.UUID[:])}
+	d.sender = p.source.stream.NewSender(&d.parent, func(wait func()) { wait() })
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		due := d.next()
+		if len(d.spans) > 0 {
+			d.deliver()
+			continue
+		}
+		var retry <-chan time.Time
+		if !due.IsZero() {
+			timer.Reset(time.Until(due))
+			retry = timer.C
+		}
+		select {
+		case <-p.wakePump:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// next ends the last round and picks the messages of the next: retries that
+// are due, and new messages. It returns when the next retry is due, if any is.
+func (d *pump[T]) next() (due time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, m := range d.spans {
+		d.release(m.segment)
+	}
+	clear(d.spans)
+	d.spans, d.inHand = d.spans[:0], nil
+	if !d.source.held.Load() {
+		limit := min(d.source.stream.TuplesIn(segmentWork), maxSegmentMessages)
+		if len(d.retries) > 0 {
+			for now := time.Now(); len(d.spans) < limit && d.retries.dueBy(now); {
+				d.pick(span[T]{d.retries.take(), 0, 1})
+			}
+		}
+		for retries := len(d.spans); len(d.spans) == retries && d.refill(); {
+			d.pickNew(limit)
+		}
+		if len(d.retries) > 0 {
+			due = d.retries[0].record.due
+		}
+	}
+	if len(d.spans) == 0 {
+		d.rest()
+	}
+	return due
+}
+
+// rest tells those who wait for the pump that it has nothing to deliver.
+func (d *pump[T]) rest() {
+	if d.caughtUp != nil && d.delivered() {
+		announce(&d.caughtUp)
+	}
+	if source := d.source; source.ended.Load() || source.budget.starved.Load() {
+		source.stalls.Raise()
+		source.progress.Raise()
+	}
+}
+
+// refill reports whether a segment is ready.
+func (d *pump[T]) refill() bool {
+	if len(d.ready) > 0 || d.journalled {
+		return len(d.ready) > 0
+	}
+	s := d.take()
+	if s == nil {
+		return false
+	}
+	d.enqueue(s)
+	accepted := s.n
+	for i := 0; i < s.n && len(d.known) > 0; i++ {
+		if _, ok := d.known[s.first+uint64(i)]; ok {
+			delete(d.known, s.first+uint64(i))
+			d.settle(span[T]{s, i, i + 1})
+			accepted--
+		}
+	}
+	d.source.counts.accepted.Add(int64(accepted))
+	return true
+}
+
+// enqueue hands a segment to the pump.
+func (p *partition[T]) enqueue(s *segment[T]) {
+	s.users++
+	p.ready = append(p.ready, s)
+}
+
+// pickNew picks the open messages among the next few of the oldest ready segment.
+func (d *pump[T]) pickNew(limit int) {
+	s := d.ready[0]
+	lo, end := s.sent, min(s.n, s.sent+limit)
+	for i := lo; i < end && s.open < s.n; i++ {
+		if s.settled[i] {
+			d.pick(span[T]{s, lo, i})
+			lo = i + 1
+		}
+	}
+	d.pick(span[T]{s, lo, end})
+	d.backlog -= end - s.sent
+	if s.sent = end; end == s.n {
+		d.ready[0], d.ready = nil, d.ready[1:]
+		d.release(s)
+	}
+	if d.journalled {
+		d.wakeWriter.Raise()
+	}
+}
+
+func (d *pump[T]) pick(m span[T]) {
+	if m.hi > m.lo {
+		m.users++
+		d.flying += m.hi - m.lo
+		d.spans = append(d.spans, m)
+	}
+}
+
+// deliver opens the trees of the picked messages, and then emits them.
+func (d *pump[T]) deliver() {
+	d.trees = d.trees[:0]
+	for _, m := range d.spans {
+		start := len(d.trees)
+		for i := m.lo; i < m.hi; i++ {
+			d.begin(0, m.first+uint64(i))
+			d.trees = append(d.trees, tuple.Anchor{Edge: d.sender.Edges(&d.parent)})
+		}
+		d.source.worker.Trees.Open(d.tag(m.first+uint64(m.lo)), d.trees[start:])
+	}
+	d.mu.Lock()
+	d.inHand = d.trees
+	d.mu.Unlock()
+
+	trees := d.trees
+	for _, m := range d.spans {
+		for m.lo < m.hi {
+			n := d.emit(m, trees)
+			m.lo, trees = m.lo+n, trees[n:]
+		}
+	}
+	d.value = *new(T)
+	d.sender.Flush()
+}
+
+// begin makes a message the parent of the next emit.
+func (d *pump[T]) begin(root tuple.Root, seq uint64) {
+	d.parent.Reset(tuple.Anchor{Root: root, Edge: d.seed + seq})
+}
+
+// emit sends messages up to the first that fails, and returns how many it dealt with.
+func (d *pump[T]) emit(m span[T], trees []tuple.Anchor) (n int) {
+	defer func() {
+		if r := recover(); r != nil {
+			d.refuse(trees[n], core.Panic(r), false)
+			n++
+		}
+	}()
+	for i := m.lo; i < m.hi; i, n = i+1, n+1 {
+		d.begin(trees[n].Root, m.first+uint64(i))
+		if !m.encoded() {
+			d.sender.EmitTo(transport.NoTask, m.values[i])
+		} else if err := d.source.decode(m.payload(i), &d.value); err != nil {
+			d.refuse(trees[n], err, true)
+		} else {
+			d.sender.EmitTo(transport.NoTask, d.value)
+		}
+	}
+	return n
+}
+
+// refuse fails a message that could not be emitted, and takes back those of its
+// first edges that were not made.
+func (d *pump[T]) refuse(tree tuple.Anchor, err error, permanent bool) {
+	trees := d.source.worker.Trees
+	trees.Fail(tree.Root, &tuple.Failure{Cause: tuple.Failed, Component: d.source.Name(), Err: err, Final: permanent})
+	trees.Ack(tuple.Anchor{Root: tree.Root, Edge: tree.Edge ^ d.parent.Children})
+}
+
+func (s *Source[T]) decode(payload []byte, v *T) error {
+	*v = *new(T)
+	if err := s.codec.Decode(payload, v); err != nil {
+		return fmt.Errorf("the stored message does not decode as %T: %w", *v, err)
+	}
+	return nil
+}

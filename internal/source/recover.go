@@ -1,0 +1,112 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// recover claims the partition and loads what an earlier run left pending.
+func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wipe bool) (err error) {
+	source := p.source
+	if p.log, err = journal.Claim(ctx, source.config.Store, stored); err != nil {
+		return err
+	}
+	p.log.Outage = func(err error) {
+		source.worker.Warn(source.Name(), "the store is not taking writes, so intake waits", "error", err)
+	}
+	head, found := journal.Head{}, false
+	if !wipe {
+		if head, found, err = journal.Load(ctx, p.log.Reader, journal.HeadKey, journal.Heads); err != nil {
+			return err
+		}
+	}
+	if !found {
+		// The UUID is stored before any tuple's key is derived from it.
+		p.begin(journal.Head{UUID: uuid.New()})
+		return p.log.Commit(ctx, replay.Write{Clear: wipe, Puts: []replay.Entry{{Key: journal.HeadKey, Value: journal.Heads.Encode(p.start)}}})
+	}
+	p.begin(head)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.loadSegments(ctx); err != nil {
+		return err
+	}
+	for _, kind := range []journal.Kind{journal.RecordKind, journal.DeadKind} {
+		err := journal.Scan(ctx, p.log.Reader, kind, journal.Records.Decode, func(seq uint64, r journal.Record) bool {
+			p.loadRecord(kind, seq, r)
+			return true
+		})
+		if err != nil {
+			return err
+		}
+	}
+	pending := len(p.loose)
+	for _, s := range p.window {
+		pending += s.open
+	}
+	source.counts.recovered.Add(int64(pending))
+	return nil
+}
+
+func (p *partition[T]) begin(head journal.Head) {
+	p.start, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
+}
+
+func (p *partition[T]) loadSegments(ctx context.Context) error {
+	var segments []*segment[T]
+	err := journal.Scan(ctx, p.log.Reader, journal.SegmentKind, journal.DecodeSegment, func(first uint64, messages []journal.Message) bool {
+		s := &segment[T]{first: first}
+		for _, m := range messages {
+			s.addEncoded(m.Payload)
+			s.commit(m.Label, len(m.Payload))
+		}
+		segments = append(segments, s)
+		return true
+	})
+	slices.SortFunc(segments, func(a, b *segment[T]) int { return cmp.Compare(a.first, b.first) })
+	for _, s := range segments {
+		p.source.budget.fresh.add(s.load(), +1)
+		p.admit(s)
+		p.enqueue(s)
+	}
+	return err
+}
+
+// loadRecord takes in a record or a dead letter, either of which overrides the
+// copy of its message that a segment or the input still has.
+func (p *partition[T]) loadRecord(kind journal.Kind, seq uint64, stored journal.Record) {
+	if seq >= p.start.Seq {
+		p.known[seq] = stored.Position
+		p.next = max(p.next, seq+1)
+	} else if len(p.window) > 0 {
+		if s := p.window[p.place(seq)]; seq-s.first < uint64(s.n) {
+			p.settle(span[T]{s, int(seq - s.first), int(seq-s.first) + 1})
+		}
+	}
+	if kind == journal.DeadKind {
+		p.dead++
+		return
+	}
+	r := &record{charged: stored.Charged, failures: stored.Failures, wait: stored.Wait, stored: kind, due: p.source.opened}
+	if n := len(r.failures); n > 0 {
+		// The clamp keeps a clock that is off from stretching the wait.
+		r.due = r.due.Add(min(max(time.Until(r.failures[n-1].Time.Add(r.wait)), 0), r.wait))
+	}
+	p.revive(seq, stored, r)
+}
+
+// revive schedules a stored message.
+func (p *partition[T]) revive(seq uint64, stored journal.Record, r *record) *segment[T] {
+	c := contents[T]{data: stored.Payload, ends: []int{len(stored.Payload)}, positions: []uint64{stored.Position}}
+	c.commit(stored.Label, len(stored.Payload))
+	s := p.adopt(seq, c, r)
+	p.retries.add(s)
+	return s
+}

@@ -1,0 +1,126 @@
+package source
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/holdfast/holdfast/internal/journal"
+)
+
+// segment is a run of messages with consecutive sequence numbers.
+type segment[T any] struct {
+	first uint64
+	contents[T]
+
+	// The rest is guarded by the partition's lock.
+	settled []bool // or moved out
+	open    int    // messages that are not settled
+	sent    int    // messages that the pump has passed
+	users   int    // the window, the pump and notices; the last one recycles it
+	charge  load
+	sweeps  int            // times that it has been looked at for stragglers
+	resume  journal.Cursor // where to go on once this segment and those before it are gone
+	record  *record        // set if the segment is one message on its own
+}
+
+// contents does not change once it has been taken from the intake.
+type contents[T any] struct {
+	n     int
+	bytes int
+	// Plain values are kept as they are. Others are kept encoded, and decoded
+	// for each delivery, so that no bolt or spout can change what is replayed.
+	values []T
+	data   []byte
+	ends   []int
+
+	labels    []string // may stop short of the unlabelled
+	positions []uint64 // empty unless the input has positions
+}
+
+func (c *contents[T]) addEncoded(payload []byte) {
+	c.data = append(c.data, payload...)
+	c.ends = append(c.ends, len(c.data))
+}
+
+// commit counts the message whose value was just added.
+func (c *contents[T]) commit(label string, bytes int) {
+	if label != "" {
+		c.labels = append(append(c.labels, make([]string, c.n-len(c.labels))...), label)
+	}
+	c.n++
+	c.bytes += bytes + len(label)
+}
+
+func (c *contents[T]) encoded() bool { return len(c.ends) > 0 }
+
+func (c *contents[T]) payload(i int) []byte {
+	if i == 0 {
+		return c.data[:c.ends[0]]
+	}
+	return c.data[c.ends[i-1]:c.ends[i]]
+}
+
+func (c *contents[T]) label(i int) string {
+	if i < len(c.labels) {
+		return c.labels[i]
+	}
+	return ""
+}
+
+func (c *contents[T]) position(i int) uint64 {
+	if i < len(c.positions) {
+		return c.positions[i]
+	}
+	return 0
+}
+
+// only returns a copy of message i.
+func (c *contents[T]) only(i int, size func(*T) int) (one contents[T]) {
+	bytes := 0
+	if c.encoded() {
+		one.addEncoded(c.payload(i))
+		bytes = len(one.data)
+	} else if one.values = []T{c.values[i]}; size != nil {
+		bytes = size(&one.values[0])
+	}
+	if len(c.positions) > 0 {
+		one.positions = []uint64{c.positions[i]}
+	}
+	one.commit(c.label(i), bytes)
+	return one
+}
+
+// sparse reports whether the buffers are far larger than what they hold.
+func (c *contents[T]) sparse() bool {
+	const slack = 4
+	return cap(c.values)+cap(c.ends) > slack*c.n+16 || cap(c.data) > slack*len(c.data)+4096
+}
+
+func (c *contents[T]) clone() contents[T] {
+	return contents[T]{
+		c.n, c.bytes,
+		slices.Clone(c.values), slices.Clone(c.data), slices.Clone(c.ends),
+		slices.Clone(c.labels), slices.Clone(c.positions),
+	}
+}
+
+// reset empties the buffers for reuse, but for one that a huge message left behind.
+func (c *contents[T]) reset() {
+	clear(c.values)
+	clear(c.labels)
+	if cap(c.data) > 2*maxSegmentBytes {
+		c.data = nil
+	}
+	*c = contents[T]{values: c.values[:0], data: c.data[:0], ends: c.ends[:0], labels: c.labels[:0], positions: c.positions[:0]}
+}
+
+func (c *contents[T]) load() load {
+	var v T
+	return load{int64(c.n), int64(c.bytes + len(c.values)*int(unsafe.Sizeof(v)))}
+}
+
+// span is some consecutive messages of a segment.
+type span[T any] struct {
+	*segment[T]
+	lo, hi int
+}

@@ -1,0 +1,247 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Config is what the sources of a run have in common.
+type Config struct {
+	Store    replay.Store
+	Topology string
+	// Run is the prefix of the run's partitions, and Stored those that exist.
+	Run    string
+	Stored []string
+	Policy replay.Policy
+	// MaxMessages and MaxBytes bound what each source has pending.
+	MaxMessages, MaxBytes int64
+	// ReplayAll replays each message once after it has completed.
+	ReplayAll bool
+}
+
+// Runner is a [Source] of any type. The engine calls Open and Start, then Read
+// for a spout, then End or Stop, and at last Close and Wait.
+type Runner interface {
+	Name() string
+	Input() core.Input
+	Check() error
+	Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error
+	Start()
+	Read(ctx context.Context) error
+	End()
+	Stop()
+	Hold()
+	AwaitFinished(ctx context.Context) error
+	AwaitIdle(ctx context.Context, horizon time.Time) error
+	Close()
+	Wait(ctx context.Context) error
+	Remove(ctx context.Context) error
+
+	Stalls() <-chan struct{}
+	Stalled() bool
+	Census(found func(tuple.Root))
+	MoveOutStragglers()
+	Counts() Counts
+	Dead() int
+	DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error
+	Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (int, error)
+}
+
+// Source is the partitions of one spout, or of one output of a bolt's hooks.
+type Source[T any] struct {
+	stream *transport.Stream[T]
+	spout  core.Spout[T]
+	input  core.Input
+	read   func(ctx context.Context, partition int, in core.Intake[T]) error
+	tasks  int
+	codec  tuple.Codec[T]
+	size   func(*T) int
+
+	worker *worker.Worker
+	config Config
+	opened time.Time
+	// partitions are the input's, in order, and then any that only the store knows.
+	partitions []*partition[T]
+	budget     budget
+	counts     counters
+	scratch    sync.Pool
+	callbacks  sync.Mutex
+
+	// ended: no more will be emitted. held: no more will be delivered.
+	ended, held      atomic.Bool
+	stalls, progress worker.Signal
+
+	stopWriters   context.CancelFunc
+	closing, done chan struct{}
+	pumps, others sync.WaitGroup
+}
+
+// New plans a source. It fails if the input is bad, or if T cannot be stored.
+func New[T any](stream *transport.Stream[T], spout core.Spout[T], tasks int) (*Source[T], error) {
+	codec, err := tuple.NewCodec[T]()
+	switch {
+	case spout.NoReplay && spout.Fail == nil:
+		return nil, errors.New("replay is off, so it needs OnFail, or its failed messages would vanish")
+	case spout.NoReplay && err != nil:
+		codec = tuple.Codec[T]{Plain: true} // nothing is stored, so any type will do
+	case err != nil:
+		return nil, err
+	}
+	plan, err := spout.Plan(tasks)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source[T]{
+		stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: codec, size: tuple.Sizer[T](),
+		stalls: worker.NewSignal(), progress: worker.NewSignal(), closing: make(chan struct{}), done: make(chan struct{}),
+	}
+	s.scratch.New = func() any { return new(scratch[T]) }
+	return s, nil
+}
+
+// Check reports whether a spout's stream is wired in a way that it can serve.
+func (s *Source[T]) Check() error {
+	switch {
+	case !s.stream.Subscribed():
+		return fmt.Errorf("no bolt reads spout %s", s.Name())
+	case s.stream.Direct():
+		return fmt.Errorf("spout %s cannot name tasks for a direct grouping: use a custom one", s.Name())
+	}
+	return nil
+}
+
+// Name returns the name of the source's stream.
+func (s *Source[T]) Name() string { return s.stream.Name() }
+
+// Input describes what the source reads.
+func (s *Source[T]) Input() core.Input { return s.input }
+
+// Intake returns the way into the first partition, once the source is open.
+func (s *Source[T]) Intake() core.Intake[T] { return s.partitions[0] }
+
+// Open claims the source's partitions and recovers them, or with wipe empties them.
+func (s *Source[T]) Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error {
+	s.worker, s.config, s.opened = w, config, time.Now()
+	s.budget.limit = load{config.MaxMessages, config.MaxBytes}
+	prefix := config.Run + "/" + s.Name() + "/"
+	var stored []string
+	for _, name := range s.input.Partitions {
+		stored = append(stored, prefix+url.QueryEscape(name)+s.cursorSuffix())
+	}
+	for _, name := range config.Stored {
+		if strings.HasPrefix(name, prefix) && !slices.Contains(stored, name) {
+			stored = append(stored, name)
+		}
+	}
+	for i, name := range stored {
+		p, err := s.newPartition(i, strings.TrimPrefix(name, prefix))
+		if err == nil && !s.spout.NoReplay {
+			err = p.recover(ctx, replay.Partition{Topology: config.Topology, Name: name}, wipe)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cursorMark is in the stored name of each partition whose input has positions.
+const cursorMark = "@"
+
+// cursorSuffix keeps a cursor from being applied to an input that it is not of.
+// The partition of the earlier input stays, and its retries go on.
+func (s *Source[T]) cursorSuffix() string {
+	switch {
+	case !s.input.Positions:
+		return ""
+	case s.input.Once:
+		return cursorMark + journal.Digest(uuid.NewString())
+	}
+	return cursorMark + journal.Digest(s.input.Identity)
+}
+
+func (s *Source[T]) newPartition(i int, name string) (_ *partition[T], err error) {
+	p := &partition[T]{
+		source: s, name: name,
+		wakePump: worker.NewSignal(), wakeWriter: worker.NewSignal(), wakeNotifier: worker.NewSignal(), closed: make(chan struct{}),
+		loose: map[uint64]*segment[T]{}, ghosts: map[tuple.Root]worker.Origin{}, known: map[uint64]uint64{},
+		changes: changes[T]{records: map[uint64]*segment[T]{}},
+	}
+	if i < len(s.input.Partitions) {
+		p.name = s.input.Partitions[i]
+	}
+	p.journalled = !s.spout.NoReplay && !strings.Contains(name, cursorMark)
+	p.begin(journal.Head{UUID: uuid.New()})
+	p.intake.limit = s.segmentMessages()
+	s.partitions = append(s.partitions, p)
+	p.tags, err = s.worker.Trees.Register(p)
+	return p, err
+}
+
+func (s *Source[T]) release(l load, failed bool) {
+	if s.budget.release(l, failed) {
+		for _, p := range s.partitions {
+			p.wakeTaker()
+		}
+	}
+}
+
+// Census calls found for the trees whose first tuples are still on their way.
+func (s *Source[T]) Census(found func(tuple.Root)) {
+	for _, p := range s.partitions {
+		p.mu.Lock()
+		for _, tree := range p.inHand {
+			found(tree.Root)
+		}
+		p.mu.Unlock()
+	}
+}
+
+// MoveOutStragglers frees the segments that a few slow messages pin. The engine
+// calls it about once a second.
+func (s *Source[T]) MoveOutStragglers() {
+	for _, p := range s.partitions {
+		p.moveOutStragglers()
+	}
+}
+
+// Counts tells what has become of a source's messages in this run.
+type Counts struct {
+	Accepted, Recovered, Completed, Replayed, Dead, Dropped int64
+}
+
+type counters struct {
+	accepted, recovered, completed, replayed, dead, dropped atomic.Int64
+}
+
+// Counts reads the outcomes first, so that they never exceed what came in.
+func (s *Source[T]) Counts() Counts {
+	c := &s.counts
+	return Counts{
+		Completed: c.completed.Load(), Dead: c.dead.Load(), Dropped: c.dropped.Load(),
+		Replayed: c.replayed.Load(), Accepted: c.accepted.Load(), Recovered: c.recovered.Load(),
+	}
+}
+
+func (s *Source[T]) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.Name(), err)
+}

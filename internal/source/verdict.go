@@ -1,0 +1,128 @@
+package source
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+func (p *partition[T]) tag(seq uint64) uint64 { return p.tags | seq&worker.SeqMask }
+
+// Completed implements [worker.Owner].
+func (p *partition[T]) Completed(tags []uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer p.landed(len(tags))
+	for len(tags) > 0 && !p.sealed {
+		s, lo := p.find(tags[0])
+		if p.source.config.ReplayAll && (s.record == nil || !s.record.repeated) {
+			s = p.moveOut(s, lo)
+			s.record.repeated = true
+			p.replay(s, 0)
+			tags = tags[1:]
+			continue
+		}
+		// Trees tend to complete in order, and a run of them is settled at once.
+		n, settled := 1, s.settled[lo:]
+		for limit := min(len(tags), len(settled)); n < limit && tags[n] == tags[0]+uint64(n) && !settled[n]; {
+			n++
+		}
+		run := span[T]{s, lo, lo + n}
+		p.source.counts.completed.Add(int64(n))
+		p.notify(run, nil)
+		p.settle(run)
+		tags = tags[n:]
+	}
+}
+
+// Failed implements [worker.Owner].
+func (p *partition[T]) Failed(root tuple.Root, tag uint64, cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sealed {
+		return
+	}
+	defer p.landed(1)
+	s, i := p.find(tag)
+	p.ghosts[root] = worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+	if p.source.worker.Alive.Err() != nil {
+		return // the stop is to blame, and the message stays pending as it was
+	}
+	failure := tuple.Failure{Cause: tuple.Lost, Component: p.source.Name(), Err: cause}
+	if reported, ok := cause.(*tuple.Failure); ok { //nolint:errorlint // tasks pass it bare
+		failure = *reported
+	}
+	p.fail(p.moveOut(s, i), failure)
+}
+
+// fail decides what becomes of a message. On entry, Final marks a permanent failure.
+func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
+	source, r := p.source, s.record
+	failure.Attempt, failure.Worker, failure.Time = s.attempt(), source.worker.Name, time.Now()
+	if failure.Cause != tuple.Lost {
+		r.charged++
+	}
+	failure.Final = failure.Final || p.log == nil || r.charged >= source.config.Policy.Attempts
+	if !s.failed() {
+		source.budget.retry.add(s.charge, +1)
+		source.release(s.charge, false)
+	}
+	r.remember(journal.NewFailure(failure, errorText(failure.Err)))
+	p.touch(s)
+
+	whole := span[T]{s, 0, 1}
+	switch {
+	case !failure.Final:
+		p.notify(whole, &failure)
+		p.replay(s, source.config.Policy.Delay(max(r.charged, len(r.failures)), rand.Float64()))
+	case p.log == nil:
+		source.counts.dropped.Add(1)
+		p.notify(whole, &failure)
+		p.settle(whole)
+	default:
+		r.final = &failure
+	}
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprint(err)
+}
+
+func (p *partition[T]) replay(s *segment[T], wait time.Duration) {
+	s.record.wait, s.record.due = wait, time.Now().Add(wait)
+	p.source.counts.replayed.Add(1)
+	if p.retries.add(s); p.retries[0] == s {
+		p.wakePump.Raise()
+	}
+}
+
+func (p *partition[T]) landed(trees int) {
+	if p.flying -= trees; p.flying == 0 && p.source.ended.Load() {
+		p.source.progress.Raise()
+	}
+}
+
+// Drained implements [worker.Owner].
+func (p *partition[T]) Drained(root tuple.Root) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.ghosts, root)
+}
+
+// Origin implements [worker.Owner].
+func (p *partition[T]) Origin(root tuple.Root, tag uint64) worker.Origin {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if origin, failed := p.ghosts[root]; failed || p.sealed {
+		return origin
+	}
+	s, i := p.find(tag)
+	return worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+}

@@ -1,0 +1,215 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// minGrace is the least time that a handler has to heed its context.
+const minGrace = 30 * time.Second
+
+// ErrStuck reports a handler that went on long after its context was cancelled.
+var ErrStuck = errors.New("the handler ignores the cancellation of its context")
+
+// Runner is a [Bolt] of any type. The engine calls Open, Prepare and Start, then
+// Finish, and at last Abort and Wait. It calls Sample from one goroutine.
+type Runner interface {
+	Name() string
+	Open(ctx context.Context, w *worker.Worker) error
+	Traits() Traits
+	Prepare(start core.Start) error
+	Start()
+	Flush(ctx context.Context) error
+	Finish(ctx context.Context, endOfInput bool) error
+	Abort()
+	Wait(ctx context.Context) error
+
+	Sample()
+	Census(found func(tuple.Root))
+}
+
+// Traits is what the engine learns of a bolt once its tasks are open.
+type Traits struct {
+	// Sources take what the bolt's hooks emit.
+	Sources []source.Runner
+	// Keeps is set if the bolt may keep tuples until it is flushed.
+	Keeps bool
+	// Concludes is set if the bolt makes a result from memory at the end of input.
+	Concludes bool
+	// Files are the paths that it writes.
+	Files []string
+}
+
+// Bolt is the tasks of one bolt.
+type Bolt[I, O any] struct {
+	name   string
+	spec   core.Bolt[I, O]
+	count  int
+	queue  *transport.Queue[I]
+	main   output
+	sides  map[any]output
+	traits Traits
+
+	worker   *worker.Worker
+	tasks    []*task[I]
+	holder   *holder
+	starts   []func(core.Start) error
+	censuses []func(found func(tuple.Root))
+	started  bool
+}
+
+// New returns a bolt that emits to main.
+func New[I, O any](name string, spec core.Bolt[I, O], tasks int, main *transport.Stream[O]) *Bolt[I, O] {
+	return &Bolt[I, O]{
+		name: name, spec: spec, count: tasks, queue: transport.NewQueue[I](tasks),
+		main: &typedOutput[O]{stream: main}, sides: map[any]output{}, traits: Traits{Files: spec.Files},
+	}
+}
+
+// AddSide gives a bolt a side output.
+func AddSide[T any](b Runner, tag any, stream *transport.Stream[T]) {
+	b.(interface{ addSide(any, output) }).addSide(tag, &typedOutput[T]{stream: stream})
+}
+
+func (b *Bolt[I, O]) addSide(tag any, o output) { b.sides[tag] = o }
+
+// Name returns the bolt's name.
+func (b *Bolt[I, O]) Name() string { return b.name }
+
+// Queue returns the bolt's input.
+func (b *Bolt[I, O]) Queue() *transport.Queue[I] { return b.queue }
+
+// Traits describes the open bolt.
+func (b *Bolt[I, O]) Traits() Traits { return b.traits }
+
+// Prepare calls the start hooks.
+func (b *Bolt[I, O]) Prepare(start core.Start) error {
+	for _, hook := range b.starts {
+		if err := hook(start); err != nil {
+			return fmt.Errorf("bolt %s: %w", b.name, err)
+		}
+	}
+	return nil
+}
+
+// Start starts the tasks.
+func (b *Bolt[I, O]) Start() {
+	b.started = true
+	for _, t := range b.tasks {
+		go t.run()
+	}
+}
+
+// Flush makes each task settle what it keeps, once all that is queued now has been processed.
+func (b *Bolt[I, O]) Flush(ctx context.Context) error {
+	return b.barrier(ctx, func(t *task[I]) error {
+		t.flush()
+		return nil
+	})
+}
+
+// Finish is a last Flush, which also ends the ticks. At the end of input it
+// then calls the end hooks.
+func (b *Bolt[I, O]) Finish(ctx context.Context, endOfInput bool) error {
+	return b.barrier(ctx, func(t *task[I]) error { return t.finish(endOfInput) })
+}
+
+// barrier runs do on each task, behind the tuples that are queued now.
+func (b *Bolt[I, O]) barrier(ctx context.Context, do func(*task[I]) error) error {
+	b.queue.AwaitTaken(ctx)
+	results := make(chan error, len(b.tasks))
+	for _, t := range b.tasks {
+		command := func() {
+			var err error
+			if ctx.Err() == nil {
+				if err = do(t); err != nil {
+					err = fmt.Errorf("%v: %w", t.place, err)
+				}
+			}
+			results <- err
+		}
+		select {
+		case t.commands <- command:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	var err error
+	for range b.tasks {
+		select {
+		case result := <-results:
+			err = errors.Join(err, result)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+// Abort releases the tasks, once the worker's Alive has ended.
+func (b *Bolt[I, O]) Abort() {
+	b.queue.Close()
+	for _, t := range b.tasks {
+		t.watch.abort()
+	}
+	if b.holder != nil {
+		b.holder.abort()
+	}
+}
+
+// Wait returns when each task has been closed, or names one that is still running when ctx ends.
+func (b *Bolt[I, O]) Wait(ctx context.Context) (err error) {
+	for _, t := range b.tasks {
+		if !b.started {
+			err = errors.Join(err, t.hooks.close())
+			continue
+		}
+		select {
+		case <-t.done:
+		case <-ctx.Done():
+		}
+		select {
+		case <-t.done:
+		default:
+			err = errors.Join(err, fmt.Errorf("%v is still running at the end of the stop: %w", t.place, ErrStuck))
+		}
+	}
+	return err
+}
+
+// Sample is the watchdog's look at the tasks, [SamplesPerTimeout] times a timeout.
+func (b *Bolt[I, O]) Sample() {
+	if b.holder != nil {
+		blocked, unblocked := false, uint32(0)
+		for _, t := range b.tasks {
+			blocked, unblocked = blocked || t.watch.blocked.Load() > 0, unblocked+t.watch.unblocked.Load()
+		}
+		b.holder.sample(blocked, unblocked)
+	}
+	grace := max(b.worker.Timeout, minGrace)
+	for _, t := range b.tasks {
+		if b.holder != nil && b.holder.awaits(t.index) {
+			continue
+		}
+		if ignored := t.watch.sample(b.worker.Timeout); ignored >= grace {
+			b.worker.Fatal(fmt.Errorf("%v is still running %v after its timeout: %w", t.place, grace, ErrStuck))
+			b.worker.Abort()
+		}
+	}
+}
+
+// Census calls found for the trees of all tuples that the bolt has.
+func (b *Bolt[I, O]) Census(found func(tuple.Root)) {
+	b.queue.Census(found)
+	for _, census := range b.censuses {
+		census(found)
+	}
+}

@@ -1,0 +1,135 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// verdict is what has become of a held tuple, in words that fit an error.
+type verdict string
+
+const (
+	unsettled verdict = ""
+	acked     verdict = "was acked"
+	failed    verdict = "was failed"
+	expired   verdict = "timed out"
+)
+
+// held is a tuple in a manual bolt's hands. It implements [core.Held].
+type held struct {
+	holder    *holder
+	task      int
+	describer interface{ info() tuple.Info }
+	anchor    [1]tuple.Anchor // unless the parent has a joint
+
+	// The rest is guarded by the holder's lock.
+	parent     tuple.Parent
+	verdict    verdict
+	prev, next *held
+	age, left  int // in samples
+	emitting   int
+	// ctx is made when it is first needed, which for most tuples is never.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+}
+
+func (h *held) anchors() []tuple.Anchor {
+	if h.anchor[0].Root != 0 {
+		return h.anchor[:]
+	}
+	return h.parent.Joint.Anchors
+}
+
+func (h *held) place() place { return place{h.holder.worker, h.holder.bolt, h.task} }
+
+func (h *held) Ack() error { return h.misuse("Ack", h.settle(acked, nil)) }
+
+func (h *held) Fail(err error) error {
+	return h.misuse("Fail", h.settle(failed, h.place().failure(orUnexplained(err))))
+}
+
+func (h *held) Extend(d time.Duration) error {
+	h.holder.mu.Lock()
+	period := max(h.holder.worker.Timeout/SamplesPerTimeout, 1)
+	h.left = max(h.left, int(d/period)+2)
+	before := h.verdict
+	h.holder.mu.Unlock()
+	return h.misuse("Extend", before)
+}
+
+// settle gives the tuple its verdict unless it has one, and returns the one before.
+func (h *held) settle(v verdict, failure *tuple.Failure) (before verdict) {
+	h.holder.mu.Lock()
+	if before = h.verdict; before == unsettled {
+		h.holder.remove(h, v)
+	}
+	h.holder.mu.Unlock()
+	if before == unsettled {
+		h.report(failure)
+	}
+	return before
+}
+
+// report tells the acker of a verdict. The tuple can get no more children by now.
+func (h *held) report(failure *tuple.Failure) {
+	if failure != nil {
+		h.place().fail(failure, h.anchors()...)
+	}
+	for _, a := range h.anchors() {
+		h.holder.worker.Trees.Ack(tuple.Anchor{Root: a.Root, Edge: a.Edge ^ h.parent.Children})
+	}
+}
+
+// misuse returns the error of a call that came after a verdict, if there was one.
+func (h *held) misuse(call string, before verdict) error {
+	if before == unsettled {
+		return nil
+	}
+	err := fmt.Errorf("%v: %s: %w: it %s", h.place(), call, core.ErrSettled, before)
+	if before != expired {
+		h.holder.worker.Warn(h.holder.bolt, "a tuple was used after its verdict, which stands", "error", err)
+	}
+	return err
+}
+
+func orUnexplained(err error) error {
+	if err == nil {
+		return errors.New("failed with no reason given")
+	}
+	return err
+}
+
+func (h *held) Context() context.Context { return heldContext{h} }
+
+// context returns what stands behind the tuple's context. It is not a child of
+// the run's, so that it needs no cancelling when the tuple is acked.
+func (h *held) context() (context.Context, context.CancelCauseFunc) {
+	h.holder.mu.Lock()
+	defer h.holder.mu.Unlock()
+	if h.ctx == nil {
+		h.ctx, h.cancel = context.WithCancelCause(tuple.NewContext(context.WithoutCancel(h.holder.worker.Alive), h.describer.info))
+	}
+	return h.ctx, h.cancel
+}
+
+func (h *held) interrupt(cause error) {
+	_, cancel := h.context()
+	cancel(cause)
+}
+
+type heldContext struct{ tuple *held }
+
+func (c heldContext) real() context.Context {
+	ctx, _ := c.tuple.context()
+	return ctx
+}
+
+func (heldContext) Deadline() (deadline time.Time, ok bool) { return }
+func (c heldContext) Done() <-chan struct{}                 { return c.real().Done() }
+func (c heldContext) Err() error                            { return c.real().Err() }
+func (c heldContext) Value(key any) any                     { return c.real().Value(key) }

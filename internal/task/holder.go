@@ -1,0 +1,193 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// holder lists the unsettled tuples of a manual bolt. All its tasks share it, so
+// that a tuple can be anchored to any of them. It is safe for concurrent use.
+type holder struct {
+	worker *worker.Worker
+	bolt   string
+	// running is, for each task, the tuple whose handler has not returned.
+	running []atomic.Pointer[held]
+
+	mu     sync.Mutex
+	newest *held
+	// unblocked is the sum of the tasks' counts at the last sample, if one was blocked then.
+	unblocked *uint32
+}
+
+func (r *holder) add(h *held) {
+	r.running[h.task].Store(h)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h.left = SamplesPerTimeout + 1 // the first sample may come at once
+	if h.next, r.newest = r.newest, h; h.next != nil {
+		h.next.prev = h
+	}
+}
+
+func (r *holder) remove(h *held, v verdict) {
+	if h.prev != nil {
+		h.prev.next = h.next
+	} else {
+		r.newest = h.next
+	}
+	if h.next != nil {
+		h.next.prev = h.prev
+	}
+	h.verdict, h.prev, h.next = v, nil, nil
+}
+
+// sample ages the tuples, and fails those whose time is up. Blocked says whether
+// an emit of the bolt waits for a full queue, and unblocked counts the ends of
+// such waits. Time spent behind a slow bolt is not held against a tuple.
+func (r *holder) sample(blocked bool, unblocked uint32) {
+	stalled := blocked && r.unblocked != nil && *r.unblocked == unblocked
+	if r.unblocked = nil; blocked {
+		r.unblocked = &unblocked
+	}
+	var overdue []*held
+	r.mu.Lock()
+	for h := r.newest; h != nil && !stalled; h = h.next {
+		if !blocked || h.emitting == 0 && !r.isRunning(h) {
+			if h.age, h.left = h.age+1, h.left-1; h.left <= 0 {
+				overdue = append(overdue, h)
+			}
+		}
+	}
+	for _, h := range overdue {
+		r.remove(h, expired)
+	}
+	r.mu.Unlock()
+
+	for _, h := range overdue {
+		cause := tuple.Held
+		if r.isRunning(h) {
+			cause = tuple.Hung
+		}
+		h.report(h.place().timeout(cause, r.worker.Timeout*time.Duration(h.age-1)/SamplesPerTimeout))
+		h.interrupt(errTimeout)
+	}
+}
+
+func (r *holder) isRunning(h *held) bool { return r.running[h.task].Load() == h }
+
+// awaits reports whether a task's handler is running with an unsettled tuple,
+// whose own deadline then applies instead of the task's.
+func (r *holder) awaits(task int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	h := r.running[task].Load()
+	return h != nil && h.verdict == unsettled
+}
+
+func (r *holder) each(visit func(*held)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for h := r.newest; h != nil; h = h.next {
+		visit(h)
+	}
+}
+
+func (r *holder) census(found func(tuple.Root)) {
+	r.each(func(h *held) {
+		for _, a := range h.anchors() {
+			found(a.Root)
+		}
+	})
+}
+
+// abort cancels the context of every tuple that is held or running.
+func (r *holder) abort() {
+	var all []*held
+	r.each(func(h *held) { all = append(all, h) })
+	for i := range r.running {
+		if h := r.running[i].Load(); h != nil {
+			all = append(all, h)
+		}
+	}
+	for _, h := range all {
+		h.interrupt(context.Canceled)
+	}
+}
+
+// anchorer emits for a manual bolt. It implements [core.Anchorer].
+type anchorer[T any] struct {
+	holder *holder
+	sender *transport.Sender[T]
+}
+
+// EmitTo fails the anchors if the emit is refused. Otherwise a caller that
+// overlooked the error could ack them, and the value would be lost.
+func (a anchorer[T]) EmitTo(task int, v T, anchors []core.Held) error {
+	tuples := make([]*held, len(anchors))
+	for i, anchor := range anchors {
+		tuples[i] = anchor.(*held)
+	}
+	err := core.Protect(func() error { return a.send(task, v, tuples) })
+	for i := 0; err != nil && i < len(tuples); i++ {
+		tuples[i].settle(failed, tuples[i].place().failure(err))
+	}
+	return err
+}
+
+func (a anchorer[T]) send(task int, v T, anchors []*held) error {
+	r := a.holder
+	parents := make([]*tuple.Parent, len(anchors))
+	for i, h := range anchors {
+		if h.holder != r {
+			return fmt.Errorf("bolt %s: Emit: the anchor is a tuple of bolt %s", r.bolt, h.holder.bolt)
+		}
+		parents[i] = &h.parent
+	}
+	err := r.whileUnsettled(anchors, func() {
+		for _, h := range anchors {
+			h.emitting++
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		for _, h := range anchors {
+			h.emitting--
+		}
+	}()
+	return a.sender.Send(task, v, func(destination uint64) (child tuple.Joint, err error) {
+		err = r.whileUnsettled(anchors, func() {
+			// Each edge is an emit of its own here, as others may emit in between.
+			for _, p := range parents {
+				p.Advance()
+			}
+			child = tuple.Join(destination, parents...)
+		})
+		return child, err
+	})
+}
+
+// whileUnsettled calls do with the lock held, unless one of the tuples has its verdict.
+func (r *holder) whileUnsettled(tuples []*held, do func()) error {
+	r.mu.Lock()
+	for _, h := range tuples {
+		if before := h.verdict; before != unsettled {
+			r.mu.Unlock()
+			return h.misuse("Emit", before)
+		}
+	}
+	defer r.mu.Unlock()
+	do()
+	return nil
+}

@@ -1,0 +1,73 @@
+package task
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// manualForm hands each tuple over, for the user's code to settle when it likes.
+type manualForm[I any] struct {
+	*task[I]
+	holder *holder
+	handle func(context.Context, I, core.Held) error
+
+	origins []worker.Origin
+	current *held
+	onHang  func(int, time.Duration)
+}
+
+// heldValue is a held tuple with what its Info is made from.
+type heldValue[I any] struct {
+	held
+	value  I
+	origin worker.Origin
+	path   uint64
+}
+
+func (h *heldValue[I]) info() tuple.Info {
+	return tuple.Describe(h.origin.ID, h.origin.Attempt, h.path, &h.value)
+}
+
+func newManualForm[I any](t *task[I], holder *holder, handle func(context.Context, I, core.Held) error) *manualForm[I] {
+	f := &manualForm[I]{task: t, holder: holder, handle: handle}
+	f.onHang = func(int, time.Duration) { f.current.interrupt(errTimeout) }
+	return f
+}
+
+func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
+	// The origins are looked up now, since the user may ask after the verdict.
+	leads := f.leads(b, lo, hi)
+	f.origins = append(f.origins[:0], make([]worker.Origin, len(leads))...)
+	f.worker.Trees.Origins(leads, f.origins)
+	for i := lo; i < hi && !f.aborted(); i++ {
+		h := &heldValue[I]{value: b.Tuples[i].Value, origin: f.origins[i-lo], path: leads[i-lo].Edge}
+		h.holder, h.task, h.describer = f.holder, f.index, h
+		if h.anchor[0] = b.Tuples[i].Anchor; h.anchor[0].Root != 0 {
+			h.parent.Reset(h.anchor[0])
+		} else {
+			h.parent.ResetJoint(b.Joints[h.anchor[0].Edge])
+		}
+		f.call(&h.held, h.value)
+	}
+	f.current = nil
+}
+
+func (f *manualForm[I]) call(h *held, v I) {
+	f.current = h
+	f.holder.add(h)
+	f.watch.begin(0, f.onHang)
+	err := core.Protect(func() error { return f.handle(h.Context(), v, h) })
+	f.watch.end()
+	f.holder.running[f.index].Store(nil)
+	if err != nil && h.settle(failed, f.failure(err)) == acked {
+		f.worker.Warn(f.bolt, "a handler failed after it had acked its tuple, and the ack stands", "task", f.index, "error", err)
+	}
+}
+
+func (*manualForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }
+
+func (*manualForm[I]) flush() {}

@@ -1,0 +1,88 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/worker"
+)
+
+// Open makes each task's handler.
+func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
+	b.worker = w
+	hooked := false
+	for i := range b.count {
+		t := &task[I]{place: place{w, b.name, i}, queue: b.queue, commands: make(chan func()), done: make(chan struct{})}
+		t.watch.alive, t.watch.describe = w.Alive, t.info
+		t.watch.renew()
+		b.tasks = append(b.tasks, t)
+
+		var handler core.Handler[I, O]
+		err := core.Protect(func() (err error) {
+			handler, err = b.spec.Open(ctx, core.Task{Bolt: b.name, Index: i, Count: b.count})
+			return err
+		})
+		main, sides := b.ends(func(o output) any { return o.originator(t.place, t.watch.block) })
+		t.hooks = bindHooks(handler.Hooks, core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides})
+		if err != nil {
+			return fmt.Errorf("%v: %w", t.place, err)
+		}
+		t.form = b.newForm(t, handler)
+		b.starts = slices.Concat(b.starts, handler.Start)
+		b.traits.Keeps = b.traits.Keeps || handler.Batch != nil || len(handler.Flush) > 0
+		b.traits.Concludes = b.traits.Concludes || len(handler.End) > 0
+		hooked = hooked || len(handler.Ticks)+len(handler.Flush)+len(handler.End) > 0
+	}
+	if hooked {
+		return b.originate()
+	}
+	return nil
+}
+
+func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
+	switch {
+	case handler.Batch != nil:
+		f := &batchForm[I]{task: t, Batch: *handler.Batch}
+		b.censuses = append(b.censuses, f.census)
+		return f
+	case handler.Manual != nil:
+		if b.holder == nil {
+			b.holder = &holder{worker: b.worker, bolt: b.name, running: make([]atomic.Pointer[held], b.count)}
+			b.censuses = append(b.censuses, b.holder.census)
+		}
+		main, sides := b.ends(func(o output) any { return o.anchorer(b.holder, t.watch.block) })
+		return newManualForm(t, b.holder, handler.Manual(core.Collector[O]{Main: main.(core.Anchorer[O]), Sides: sides}))
+	}
+	main, sides := b.ends(func(o output) any {
+		sender := o.emitter(&t.parent, t.block)
+		t.senders = append(t.senders, sender)
+		return sender
+	})
+	return newEachForm(t, handler.Each(core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides}))
+}
+
+// ends makes one task's end of each output.
+func (b *Bolt[I, O]) ends(end func(output) any) (main any, sides map[any]any) {
+	sides = map[any]any{}
+	for tag, o := range b.sides {
+		sides[tag] = end(o)
+	}
+	return end(b.main), sides
+}
+
+// originate gives each output a source for what the hooks emit.
+func (b *Bolt[I, O]) originate() (err error) {
+	b.ends(func(o output) any {
+		s, failure := o.originate()
+		if failure != nil {
+			err = fmt.Errorf("bolt %s: %w", b.name, failure)
+		} else if s != nil {
+			b.traits.Sources = append(b.traits.Sources, s)
+		}
+		return nil
+	})
+	return err
+}

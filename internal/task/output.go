@@ -1,0 +1,78 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// output is one of a bolt's streams, of any type. Its methods return the typed
+// ends that package core describes.
+type output interface {
+	// emitter anchors to *parent.
+	emitter(parent *tuple.Parent, block func(wait func())) interface{ Flush() }
+	anchorer(r *holder, block func(wait func())) any
+	// originate returns the source for what hooks emit, or nil if nobody reads it.
+	originate() (source.Runner, error)
+	originator(p place, block func(wait func())) any
+}
+
+type typedOutput[T any] struct {
+	stream *transport.Stream[T]
+	source *source.Source[T]
+}
+
+func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) interface{ Flush() } {
+	return o.stream.NewSender(parent, block)
+}
+
+func (o *typedOutput[T]) anchorer(r *holder, block func(func())) any {
+	return anchorer[T]{r, o.stream.NewSender(nil, block)}
+}
+
+func (o *typedOutput[T]) originate() (source.Runner, error) {
+	if !o.stream.Subscribed() {
+		return nil, nil
+	}
+	plan := func(int) (core.Plan[T], error) {
+		return core.Plan[T]{Input: core.Input{Partitions: []string{"hooks"}}}, nil
+	}
+	var err error
+	if o.source, err = source.New(o.stream, core.Spout[T]{Plan: plan}, 1); err != nil {
+		return nil, fmt.Errorf("what its hooks emit is stored until it is acked, but %w", err)
+	}
+	return o.source, nil
+}
+
+func (o *typedOutput[T]) originator(p place, block func(func())) any {
+	return originator[T]{o, p, block}
+}
+
+// originator makes a message of each value that a hook emits. A hook has no
+// tuple to anchor to, and this way its values are replayed all the same.
+type originator[T any] struct {
+	*typedOutput[T]
+	place place
+	block func(wait func())
+}
+
+func (o originator[T]) EmitTo(_ int, v T) {
+	if o.source == nil {
+		return
+	}
+	var err error
+	if o.stream.Direct() {
+		err = errors.New("only a handler can emit to a direct grouping")
+	} else {
+		o.block(func() { _, err = o.source.Intake().Emit(context.Background(), "", 0, v) })
+	}
+	// The value exists nowhere else, so the run must not go on as if it had been sent.
+	if w := o.place.worker; err != nil && w.Alive.Err() == nil {
+		w.Fatal(fmt.Errorf("%v: a hook's emit was refused: %w", o.place, err))
+	}
+}

@@ -1,0 +1,242 @@
+package task
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// form is a way of handing tuples to the user's code. The task's goroutine calls it.
+type form[I any] interface {
+	// process takes on the tuples of b from index lo up to hi.
+	process(b *tuple.Batch[I], lo, hi int)
+	// rest is called between batches, and idle says whether the queue is empty.
+	// It returns when it must be called again, if ever.
+	rest(now time.Time, idle bool) time.Time
+	// flush settles what is being kept for later.
+	flush()
+}
+
+// task is one copy of a bolt. Unless a field says otherwise, it belongs to the
+// task's goroutine.
+type task[I any] struct {
+	watch  watch
+	parent tuple.Parent
+	acks   []tuple.Anchor
+	// describe is what tuple.From gives for the call that is running.
+	describe func() tuple.Info
+
+	place
+	queue   *transport.Queue[I]
+	form    form[I]
+	senders []interface{ Flush() }
+	hooks   hooks
+	// unflushed is set if a tuple has come since the last flush.
+	unflushed bool
+	// failed and lead are buffers.
+	failed []bool
+	lead   []tuple.Anchor
+
+	commands chan func() // run between batches
+	done     chan struct{}
+
+	_ [64]byte // keeps the next task's watch off this cache line
+}
+
+// place names a task.
+type place struct {
+	worker *worker.Worker
+	bolt   string
+	index  int
+}
+
+func (p place) String() string { return fmt.Sprintf("bolt %s (task %d)", p.bolt, p.index) }
+
+// failure describes a handler's error. Final marks one that is permanent.
+func (p place) failure(err error) *tuple.Failure {
+	failure := &tuple.Failure{Cause: tuple.Failed, Component: p.bolt, Task: p.index, Err: err}
+	// The methods of a nil pointer that was returned as an error may panic.
+	if broken := core.Protect(func() error {
+		failure.Final, _ = core.IsPermanent(err), err.Error()
+		return nil
+	}); broken != nil {
+		failure.Err = broken
+	}
+	return failure
+}
+
+func (p place) timeout(cause tuple.Cause, age time.Duration) *tuple.Failure {
+	return &tuple.Failure{Cause: cause, Component: p.bolt, Task: p.index, Age: age}
+}
+
+// fail fails the trees of a tuple. Its edges must be acked afterwards.
+func (p place) fail(failure *tuple.Failure, anchors ...tuple.Anchor) {
+	if p.worker.Alive.Err() == nil {
+		p.worker.Warn(p.bolt, "a tuple failed", "task", p.index, "cause", failure.Cause, "error", failure.Err)
+	}
+	for _, a := range anchors {
+		p.worker.Trees.Fail(a.Root, failure)
+	}
+}
+
+// run serves the queue until the run ends.
+func (t *task[I]) run() {
+	exit := errors.New("its goroutine exited, as runtime.Goexit or a test's Fatal makes it")
+	defer func() {
+		if exit != nil {
+			t.worker.Fatal(fmt.Errorf("%v: %w", t.place, exit))
+			t.worker.Abort()
+		}
+		close(t.done)
+	}()
+	t.serve()
+	exit = t.hooks.close()
+}
+
+func (t *task[I]) serve() {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	t.hooks.startTicks(time.Now())
+	for alive := t.worker.Alive; alive.Err() == nil; {
+		b := t.queue.Take(t.index)
+		now := time.Now()
+		if b != nil {
+			t.process(b)
+			started := now
+			now = time.Now()
+			t.queue.Observe(len(b.Tuples), now.Sub(started))
+		}
+		due := earlier(t.form.rest(now, b == nil), t.tick(now))
+		if b != nil {
+			select {
+			case command := <-t.commands:
+				command()
+			default:
+			}
+			continue
+		}
+		var alarm <-chan time.Time
+		if !due.IsZero() {
+			timer.Reset(time.Until(due))
+			alarm = timer.C
+		}
+		select {
+		case <-t.queue.Park(t.index):
+		case <-alarm:
+			t.queue.Unpark(t.index)
+		case command := <-t.commands:
+			t.queue.Unpark(t.index)
+			command()
+		case <-alive.Done():
+		}
+	}
+}
+
+// process passes a batch to the form, but for the tuples of attempts that have failed already.
+func (t *task[I]) process(b *tuple.Batch[I]) {
+	t.unflushed = true
+	lo := 0
+	if t.worker.Trees.Failing() {
+		for i, failed := range t.lookUpFailed(b) {
+			if failed {
+				t.form.process(b, lo, i)
+				t.ack(b, i, 0)
+				lo = i + 1
+			}
+		}
+	}
+	t.form.process(b, lo, len(b.Tuples))
+	t.applyAcks()
+	for _, sender := range t.senders {
+		sender.Flush()
+	}
+}
+
+// lookUpFailed reports for each tuple whether all its trees have failed.
+func (t *task[I]) lookUpFailed(b *tuple.Batch[I]) []bool {
+	t.failed = append(t.failed[:0], make([]bool, len(b.Tuples))...)
+	t.worker.Trees.Lookup(t.leads(b, 0, len(b.Tuples)), func(i int, _ uint64, state acker.State) {
+		t.failed[i] = state != acker.Pending
+	})
+	for i := 0; i < len(b.Tuples) && len(b.Joints) > 0; i++ {
+		if t.failed[i] && b.Tuples[i].Root == 0 {
+			t.worker.Trees.Lookup(anchorsOf(b, i), func(_ int, _ uint64, state acker.State) {
+				t.failed[i] = t.failed[i] && state != acker.Pending
+			})
+		}
+	}
+	return t.failed
+}
+
+// leads returns the first tree and the path of each tuple, in a buffer that the next call reuses.
+func (t *task[I]) leads(b *tuple.Batch[I], lo, hi int) []tuple.Anchor {
+	t.lead = t.lead[:0]
+	for i := lo; i < hi; i++ {
+		root, path := b.Lead(i)
+		t.lead = append(t.lead, tuple.Anchor{Root: root, Edge: path})
+	}
+	return t.lead
+}
+
+// ack queues the ack of tuple i, whose children's edges XOR to children.
+func (t *task[I]) ack(b *tuple.Batch[I], i int, children uint64) {
+	for a := range b.Anchors(i, i+1) {
+		t.fold(a.Root, a.Edge^children)
+	}
+}
+
+// fold merges consecutive acks of a tree, as those of a line's words are.
+func (t *task[I]) fold(root tuple.Root, edges uint64) {
+	if last := len(t.acks) - 1; last >= 0 && t.acks[last].Root == root {
+		t.acks[last].Edge ^= edges
+	} else {
+		t.acks = append(t.acks, tuple.Anchor{Root: root, Edge: edges})
+	}
+}
+
+func (t *task[I]) applyAcks() {
+	t.worker.Trees.Ack(t.acks...)
+	t.acks = t.acks[:0]
+}
+
+// block waits for a full queue. The acks go first, so that they never wait behind data.
+func (t *task[I]) block(wait func()) {
+	t.applyAcks()
+	t.watch.block(wait)
+}
+
+func (t *task[I]) info() tuple.Info {
+	if t.describe == nil {
+		return tuple.Info{}
+	}
+	return t.describe()
+}
+
+func (t *task[I]) aborted() bool { return t.worker.Alive.Err() != nil }
+
+// info describes a tuple that has not been acked, from its lead.
+func info[I any](w *worker.Worker, lead tuple.Anchor, v *I) tuple.Info {
+	origin := w.Trees.Origin(lead.Root)
+	return tuple.Describe(origin.ID, origin.Attempt, lead.Edge, v)
+}
+
+func anchorsOf[I any](b *tuple.Batch[I], i int) []tuple.Anchor {
+	if a := b.Tuples[i].Anchor; a.Root != 0 {
+		return []tuple.Anchor{a}
+	}
+	return b.Joints[b.Tuples[i].Edge].Anchors
+}
+
+// earlier returns the earlier of two times, of which a zero one is never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,45 @@
+// Package worker holds what all the tasks and partitions of one running
+// topology share: the acker pool, the log, and the way to give up.
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// logEvery is the least time between two log lines of a kind.
+const logEvery = 10 * time.Second
+
+// Worker is one process's part in a run. Its fields are set before anything
+// runs, and it is safe for concurrent use.
+type Worker struct {
+	Name    string
+	Timeout time.Duration
+	Trees   *Trees
+	Log     *slog.Logger
+	// Alive ends, by Abort, when the run gives up on whatever is still in flight.
+	Alive context.Context
+	Abort context.CancelFunc
+	// Fatal stops the run, which then returns err.
+	Fatal func(err error)
+
+	logged sync.Map // from a logKind to its *rate.Sometimes
+}
+
+type logKind struct{ component, message string }
+
+// Warn logs a line, unless the component has logged the same message just now.
+func (w *Worker) Warn(component, message string, args ...any) {
+	kind := logKind{component, message}
+	limit, ok := w.logged.Load(kind)
+	if !ok {
+		limit, _ = w.logged.LoadOrStore(kind, &rate.Sometimes{Interval: logEvery})
+	}
+	limit.(*rate.Sometimes).Do(func() {
+		w.Log.Warn(message, append([]any{"component", component}, args...)...)
+	})
+}

@@ -1,0 +1,126 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// The exit statuses.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+// Main runs a topology as the whole program, and exits.
+//
+// It parses the command line, together with the flags that the program has
+// defined with package flag. It then calls wire with a new topology and the
+// arguments that are not flags. A setting comes from its flag, or else from the
+// environment (--max-pending is HOLDFAST_MAX_PENDING), or else from the file
+// that --config names, or else from the options.
+//
+// The first SIGINT or SIGTERM drains the topology, and a second ends the
+// program at once. The exit status is 0 for a run that finished or an endless
+// one that drained, 1 for an error, 2 for a bad setting, and 130 for a run that
+// was cut short. Standard output is left to the program.
+func Main(name string, wire func(t *holdfast.Topology, args []string) error, options ...holdfast.RunOption) {
+	os.Exit(program{name: name, wire: wire, options: options}.run(os.Args[1:]))
+}
+
+type program struct {
+	name    string
+	wire    func(t *holdfast.Topology, args []string) error
+	options []holdfast.RunOption
+}
+
+func (p program) run(args []string) (status int) {
+	console := newConsole(os.Stderr)
+	settings := newSettings(p.name, flag.CommandLine, p.options)
+	switch err := settings.load(args, os.LookupEnv); {
+	case errors.Is(err, pflag.ErrHelp):
+		settings.printHelp(os.Stdout)
+		return 0
+	case err != nil:
+		fmt.Fprintf(console, "%s: %v\nRun with --help to see the settings.\n", p.name, err)
+		return exitUsage
+	}
+	slog.SetDefault(settings.logger(console))
+
+	switch err := p.serve(settings, console); {
+	case err == nil:
+		return 0
+	case errors.Is(err, holdfast.ErrInterrupted):
+		fmt.Fprintln(console, err)
+		return exitInterrupted
+	default:
+		fmt.Fprintln(console, err)
+		return exitFailed
+	}
+}
+
+func (p program) serve(settings *settings, console *console) error {
+	t := holdfast.New(p.name)
+	if err := p.wire(t, settings.flags.Args()); err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	began := time.Now()
+	summarize := func() {
+		console.setStatus("")
+		p.summarize(console, t, time.Since(began))
+	}
+	ctx, stop := onSignals(func() {
+		summarize()
+		fmt.Fprintf(console, "%s: stopped without draining\n", p.name)
+		os.Exit(exitInterrupted)
+	})
+	defer stop()
+	defer summarize()
+	defer console.showProgress(t, began)()
+	return t.Run(ctx, replay.Memory(), settings.options()...)
+}
+
+// onSignals returns a context that the first signal cancels. The second calls force.
+func onSignals(force func()) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		slog.Info("draining; signal again to stop at once")
+		cancel()
+		<-signals
+		force()
+	}()
+	return ctx, cancel
+}
+
+func (p program) summarize(w io.Writer, t *holdfast.Topology, took time.Duration) {
+	select {
+	case <-t.Ready():
+	default:
+		return // nothing ran
+	}
+	s := t.Stats()
+	line := fmt.Sprintf("%s: accepted %d, completed %d, replayed %d, dead %d", p.name, s.Accepted, s.Completed, s.Replayed, s.Dead)
+	if s.Dropped > 0 {
+		line += fmt.Sprintf(", dropped %d", s.Dropped)
+	}
+	if s.Pending > 0 {
+		line += fmt.Sprintf(", pending %d", s.Pending)
+	}
+	fmt.Fprintf(w, "%s in %v\n", line, took.Round(time.Millisecond))
+}

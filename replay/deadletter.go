@@ -1,0 +1,33 @@
+package replay
+
+import (
+	"fmt"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// DeadLetter is a message that ran out of attempts or failed for good. It stays
+// in the store until it is redriven or discarded.
+type DeadLetter struct {
+	ID tuple.ID
+	// Source is the spout that emitted the message, or the bolt whose tick or
+	// end did, and Partition is where the store keeps it.
+	Source    string
+	Partition string
+	// Payload is the encoded value: for a string or a byte slice, the thing itself.
+	Payload []byte
+	// Failures are the first failure and the latest ones, in order.
+	Failures []tuple.Failure
+}
+
+// Value decodes a dead letter's payload as the type that its source emits.
+func Value[T any](letter DeadLetter) (v T, err error) {
+	codec, err := tuple.NewCodec[T]()
+	if err == nil {
+		err = codec.Decode(letter.Payload, &v)
+	}
+	if err != nil {
+		return v, fmt.Errorf("dead letter %v: %w", letter.ID, err)
+	}
+	return v, nil
+}

@@ -1,0 +1,6 @@
+// Package replay is where messages wait until they have settled: the pending
+// store, the retry policy, and dead letters.
+//
+// A [Store] keeps what it has confirmed, and knows nothing of messages: it is a
+// set of partitions, each with one owner at a time and atomic writes in sequence.
+package replay

@@ -1,0 +1,69 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"iter"
+)
+
+// The errors of a store. Any other error is taken for an outage, and the call
+// is made again.
+var (
+	// ErrFenced means that the partition has a newer owner.
+	ErrFenced = errors.New("another worker has taken over the partition")
+	// ErrRolledBack means that the store has lost writes that it had confirmed.
+	ErrRolledBack = errors.New("the store has lost writes that it had confirmed")
+	// ErrDamaged means that stored data fails its checks.
+	ErrDamaged = errors.New("the stored data is damaged")
+	// ErrNewerFormat means that a later release wrote the data.
+	ErrNewerFormat = errors.New("the stored data has a newer format: upgrade holdfast")
+)
+
+// Store is a pending store. Its methods are safe for concurrent use. An error
+// never means that a call had no effect, so every call can be repeated.
+type Store interface {
+	// Claim makes the holder of a token the partition's owner, and returns its
+	// epoch, which is higher than any before. Repeated with the current owner's
+	// token, it changes nothing.
+	Claim(ctx context.Context, p Partition, token string) (epoch uint64, err error)
+	// Write applies all of w or none of it, and keeps none of its memory. It
+	// returns once the write is as safe as the store can make it.
+	Write(ctx context.Context, p Partition, w Write) error
+	// Get returns the value of each key, or nil where there is none.
+	Get(ctx context.Context, p Partition, keys ...string) ([][]byte, error)
+	// Scan yields the entries whose keys have a prefix, each once, in any
+	// order. The caller may keep them, and may call the store meanwhile.
+	Scan(ctx context.Context, p Partition, prefix string) iter.Seq2[Entry, error]
+	// Partitions returns the names of a topology's partitions that hold
+	// entries. It may name some that do not.
+	Partitions(ctx context.Context, topology string) ([]string, error)
+	// Close releases the store. No topology may be running on it.
+	Close() error
+}
+
+// Partition names a set of entries that has one owner at a time.
+type Partition struct {
+	Topology, Name string
+}
+
+// Entry is a key and its value, which is never empty.
+type Entry struct {
+	Key   string
+	Value []byte
+}
+
+// Write is an atomic change to one partition, in this order: clear, delete, put.
+//
+// It applies only if Epoch and Token are the current owner's, and Seq, which
+// counts that owner's writes from 1, is the next. A resend of the last write is
+// confirmed and changes nothing. A write of an earlier owner is refused with
+// [ErrFenced], and one that is ahead of the store with [ErrRolledBack].
+type Write struct {
+	Epoch uint64
+	Token string
+	Seq   uint64
+
+	Clear   bool
+	Deletes []string
+	Puts    []Entry
+}

@@ -1,0 +1,10 @@
+// Package spout is where messages come from.
+//
+// A spout is an ordinary loop that emits values, and may block. Once Emit has
+// accepted a message, the engine sees it through: it keeps the message in the
+// pending store, replays it when it fails, and makes it a dead letter when it
+// keeps failing. So a spout has no pending map of its own.
+//
+// [Func] makes a source of such a loop, and [Seekable] of one that can be read
+// again from a position. [Lines], [Slice], [Chan] and [Seq] are built in.
+package spout

@@ -1,0 +1,86 @@
+package spout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Source describes a spout, for holdfast.Spout. Its methods return changed copies.
+type Source[T any] core.Sealed[core.Spout[T]]
+
+func newSource[T any](plan func(tasks int) (core.Plan[T], error)) Source[T] {
+	return Source[T](core.Seal(core.Spout[T]{Plan: plan}))
+}
+
+func (s Source[T]) with(change func(*core.Spout[T])) Source[T] {
+	spout := core.Sealed[core.Spout[T]](s).Open()
+	change(&spout)
+	return Source[T](core.Seal(spout))
+}
+
+func (s Source[T]) withPlan(change func(*core.Plan[T]) error) Source[T] {
+	return s.with(func(spout *core.Spout[T]) {
+		before := spout.Plan
+		spout.Plan = func(tasks int) (core.Plan[T], error) {
+			plan, err := before(tasks)
+			if err == nil {
+				err = change(&plan)
+			}
+			return plan, err
+		}
+	})
+}
+
+// OnAck sets a callback for each message whose whole tree has been acked. Across
+// a crash it may come twice or not at all.
+//
+// A source's callbacks are called one at a time, and a slow one slows the spout.
+// A callback may emit, with the context that it is given.
+func (s Source[T]) OnAck(ack func(ctx context.Context, id tuple.ID, v T)) Source[T] {
+	return s.with(func(spout *core.Spout[T]) { spout.Ack = ack })
+}
+
+// OnFail sets a callback for each attempt that fails. Unless the failure is
+// final, the engine replays the message.
+func (s Source[T]) OnFail(fail func(ctx context.Context, id tuple.ID, v T, failure tuple.Failure)) Source[T] {
+	return s.with(func(spout *core.Spout[T]) { spout.Fail = fail })
+}
+
+// WithoutReplay leaves the guarantee to the spout, as Storm does. Nothing is
+// stored, and a message that fails goes to OnFail, which must be set, and is forgotten.
+func (s Source[T]) WithoutReplay() Source[T] {
+	return s.with(func(spout *core.Spout[T]) { spout.NoReplay = true })
+}
+
+// Bounded declares that the input has an end, which the spout reports by
+// returning nil. A topology whose sources are all bounded can finish.
+//
+// The identity tells this input from others, and may be empty. A run resumes
+// only an earlier one with the same identities.
+func (s Source[T]) Bounded(identity string) Source[T] {
+	return s.withPlan(func(plan *core.Plan[T]) error {
+		plan.Bounded, plan.Identity = true, identity
+		return nil
+	})
+}
+
+// Partitions names the independent parts of the input of a [Func] or [Seekable],
+// whose function is then called once for each. A bounded source's partitions run
+// in order, as many at a time as it has tasks, and an endless one's all at once.
+func (s Source[T]) Partitions(names ...string) Source[T] {
+	return s.withPlan(func(plan *core.Plan[T]) error {
+		if !plan.Divisible {
+			return errors.New("a built-in source names its own partitions")
+		}
+		if len(names) == 0 || len(slices.Compact(slices.Sorted(slices.Values(names)))) != len(names) {
+			return fmt.Errorf("it needs one or more partitions with different names, and has %q", names)
+		}
+		plan.Partitions = names
+		return nil
+	})
+}

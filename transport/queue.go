@@ -1,0 +1,277 @@
+package transport
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Queue is the input of one bolt. Each task has a lane of its own, and all
+// share one more, so that a slow task hoards nothing of a shuffled stream.
+//
+// A producer adds its tuples first and waits for room afterwards, and a task's
+// batch stays listed until it takes the next. So a census never misses a tuple
+// that is changing hands. A Queue is safe for concurrent use.
+type Queue[T any] struct {
+	pace pace
+
+	mu     sync.Mutex
+	lanes  []lane[T] // one for each task, then the shared one
+	tasks  []receiver[T]
+	parked []int
+	spare  []*tuple.Batch[T]
+	closed bool
+}
+
+type lane[T any] struct {
+	batches       []*tuple.Batch[T]
+	offset        int // the tuples of batches[0] that were taken already
+	bytes         int
+	pushed, taken uint64
+	drained       sync.Cond // signalled when tuples are taken
+}
+
+type receiver[T any] struct {
+	inHand *tuple.Batch[T]
+	wake   chan struct{}
+	parked bool
+	shared bool // whether the shared lane has the next turn
+}
+
+// NewQueue returns the queue of a bolt with the given number of tasks.
+func NewQueue[T any](tasks int) *Queue[T] {
+	q := &Queue[T]{lanes: make([]lane[T], tasks+1), tasks: make([]receiver[T], tasks)}
+	for i := range q.lanes {
+		q.lanes[i].drained.L = &q.mu
+	}
+	for i := range q.tasks {
+		q.tasks[i].wake = make(chan struct{}, 1)
+	}
+	return q
+}
+
+// push adds a batch to a lane and returns an empty one. If the lane is now
+// full, the caller must wait.
+func (q *Queue[T]) push(index int, b *tuple.Batch[T]) (empty *tuple.Batch[T], full bool) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		b.Reset() // its edges stay in their trees, which therefore never complete
+		return b, false
+	}
+	l := &q.lanes[index]
+	l.pushed += uint64(len(b.Tuples))
+	l.bytes += b.Bytes
+	if n := len(l.batches); n > 0 && q.fits(l.batches[n-1], b) {
+		l.batches[n-1].Copy(b, 0, len(b.Tuples))
+		b.Reset()
+	} else {
+		l.batches = append(l.batches, b)
+		b = q.fresh()
+	}
+	q.wakeFor(index)
+	return b, q.full(index)
+}
+
+// fits reports whether a small batch is worth merging into the one before it.
+func (q *Queue[T]) fits(tail, b *tuple.Batch[T]) bool {
+	limit := q.pace.batchTuples()
+	return len(b.Tuples) <= limit/4 && len(tail.Tuples)+len(b.Tuples) <= limit && tail.Bytes+b.Bytes <= maxBatchBytes
+}
+
+func (q *Queue[T]) full(index int) bool {
+	l := &q.lanes[index]
+	tuples, bytes := q.pace.queueTuples(), maxQueueBytes
+	if index == q.sharedLane() {
+		tuples *= len(q.tasks)
+	} else {
+		bytes /= len(q.tasks)
+	}
+	return !q.closed && (l.pushed-l.taken >= uint64(tuples) || l.bytes >= bytes)
+}
+
+// wait returns once a lane has room.
+func (q *Queue[T]) wait(index int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for q.full(index) {
+		q.lanes[index].drained.Wait()
+	}
+}
+
+// Take returns a task's next batch, or nil if there is none. The task must be
+// done with its last batch: its emits pushed, and its acks applied.
+func (q *Queue[T]) Take(task int) *tuple.Batch[T] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	r := &q.tasks[task]
+	q.recycle(r.inHand)
+	r.inHand = nil
+	own, shared := &q.lanes[task], &q.lanes[q.sharedLane()]
+	if r.shared = !r.shared; len(shared.batches) > 0 && (r.shared || len(own.batches) == 0) {
+		r.inHand = q.pop(shared)
+	} else if len(own.batches) > 0 {
+		r.inHand = q.pop(own)
+	}
+	if len(shared.batches) > 0 {
+		q.wakeFor(q.sharedLane())
+	}
+	return r.inHand
+}
+
+// pop removes the head of a lane, or a part of it if the bolt has slowed down
+// since the batch was made.
+func (q *Queue[T]) pop(l *lane[T]) *tuple.Batch[T] {
+	head, limit := l.batches[0], q.pace.batchTuples()
+	b, end := head, len(head.Tuples)
+	if l.offset > 0 || end > 2*limit {
+		b, end = q.fresh(), min(end, l.offset+limit)
+		b.Copy(head, l.offset, end)
+	}
+	if l.offset = end; end == len(head.Tuples) {
+		l.batches, l.offset = slices.Delete(l.batches, 0, 1), 0
+		if b != head {
+			q.recycle(head)
+		}
+	}
+	l.taken += uint64(len(b.Tuples))
+	if l.bytes -= b.Bytes; len(l.batches) == 0 {
+		l.bytes = 0 // the shares of a split batch are rounded
+	}
+	l.drained.Broadcast()
+	return b
+}
+
+// Observe records how long a task took over a batch, its emits and acks included.
+func (q *Queue[T]) Observe(tuples int, took time.Duration) { q.pace.observe(tuples, took) }
+
+// Park returns a channel that is signalled when the task has input. If the task
+// turns to something else first, it must call [Queue.Unpark].
+func (q *Queue[T]) Park(task int) <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if r := &q.tasks[task]; !r.parked {
+		r.parked = true
+		q.parked = append(q.parked, task)
+	}
+	if len(q.lanes[task].batches) > 0 || len(q.lanes[q.sharedLane()].batches) > 0 {
+		q.wakeFor(task)
+	}
+	return q.tasks[task].wake
+}
+
+// Unpark withdraws a parked task, and hands any signal meant for it to another.
+func (q *Queue[T]) Unpark(task int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.unpark(task)
+	if len(q.lanes[q.sharedLane()].batches) > 0 {
+		q.wakeFor(q.sharedLane())
+	}
+}
+
+func (q *Queue[T]) unpark(task int) (was bool) {
+	r := &q.tasks[task]
+	if was, r.parked = r.parked, false; was {
+		i := len(q.parked) - 1
+		for q.parked[i] != task {
+			i--
+		}
+		q.parked = slices.Delete(q.parked, i, i+1)
+	}
+	return was
+}
+
+// wakeFor wakes a task that reads a lane. For the shared lane that is the one
+// that parked last, whose caches are warm.
+func (q *Queue[T]) wakeFor(index int) {
+	if index == q.sharedLane() {
+		if len(q.parked) == 0 {
+			return
+		}
+		index = q.parked[len(q.parked)-1]
+	}
+	if q.unpark(index) {
+		select {
+		case q.tasks[index].wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// AwaitTaken returns once the tasks have taken all that is queued now, or ctx has ended.
+func (q *Queue[T]) AwaitTaken(ctx context.Context) {
+	defer context.AfterFunc(ctx, q.wakeWaiters)()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	marks := make([]uint64, len(q.lanes))
+	for i := range q.lanes {
+		marks[i] = q.lanes[i].pushed
+	}
+	for i := range q.lanes {
+		for l := &q.lanes[i]; l.taken < marks[i] && !q.closed && ctx.Err() == nil; {
+			l.drained.Wait()
+		}
+	}
+}
+
+// Census calls found for the trees of all tuples that are queued or in a task's hands.
+func (q *Queue[T]) Census(found func(tuple.Root)) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	visit := func(b *tuple.Batch[T], offset int) {
+		for a := range b.Anchors(offset, len(b.Tuples)) {
+			found(a.Root)
+		}
+	}
+	for i := range q.lanes {
+		offset := q.lanes[i].offset
+		for _, b := range q.lanes[i].batches {
+			visit(b, offset)
+			offset = 0
+		}
+	}
+	for _, r := range q.tasks {
+		if r.inHand != nil {
+			visit(r.inHand, 0)
+		}
+	}
+}
+
+// Close releases all who wait on the queue. Tuples that come later are dropped.
+func (q *Queue[T]) Close() {
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+	q.wakeWaiters()
+}
+
+func (q *Queue[T]) wakeWaiters() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.lanes {
+		q.lanes[i].drained.Broadcast()
+	}
+}
+
+func (q *Queue[T]) sharedLane() int { return len(q.tasks) }
+
+func (q *Queue[T]) fresh() *tuple.Batch[T] {
+	n := len(q.spare)
+	if n == 0 {
+		return new(tuple.Batch[T])
+	}
+	b := q.spare[n-1]
+	q.spare = q.spare[:n-1]
+	return b
+}
+
+func (q *Queue[T]) recycle(b *tuple.Batch[T]) {
+	if b != nil && len(q.spare) < 4*queueBatches*len(q.tasks) {
+		b.Reset()
+		q.spare = append(q.spare, b)
+	}
+}

@@ -1,0 +1,140 @@
+package transport
+
+import (
+	"sync"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Sender is one task's end of a stream. Emit, EmitTo and Flush belong to the
+// task's goroutine. Send is safe from any.
+type Sender[T any] struct {
+	parent  *tuple.Parent
+	block   func(wait func())
+	size    func(*T) int
+	outlets []outlet[T]
+	singles sync.Pool
+}
+
+// outlet gathers the tuples for one subscriber.
+type outlet[T any] struct {
+	route[T]
+	picker  picker[T]
+	batches []*tuple.Batch[T] // by lane
+	limit   int
+}
+
+// NewSender returns a sender whose emits are anchored to whatever *parent is at
+// the time. When a queue is full the sender calls block, which must call wait.
+func (s *Stream[T]) NewSender(parent *tuple.Parent, block func(wait func())) *Sender[T] {
+	sender := &Sender[T]{parent: parent, block: block, size: s.size}
+	sender.singles.New = func() any { return new(tuple.Batch[T]) }
+	for _, r := range s.routes {
+		tasks := len(r.queue.tasks)
+		o := outlet[T]{route: r, picker: r.grouping.picker(r.bolt, tasks), limit: 1}
+		for range tasks + 1 {
+			o.batches = append(o.batches, new(tuple.Batch[T]))
+		}
+		sender.outlets = append(sender.outlets, o)
+	}
+	return sender
+}
+
+// EmitTo anchors v to the parent and adds it to the batches of its receivers.
+// Only subscribers with a direct grouping heed the task, which may be [NoTask].
+// A panic in a grouping passes to the caller, with the parent's children intact.
+func (s *Sender[T]) EmitTo(task int, v T) {
+	p := s.parent
+	p.Advance()
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		lo, hi := o.picker.lanes(v, task)
+		for lane := lo; lane < hi; lane++ {
+			b, to := o.batches[lane], o.destination(lane-lo)
+			if p.Root != 0 {
+				edge := p.Edge(to)
+				p.Children ^= edge
+				b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
+			} else {
+				b.Add(v, tuple.Join(to, p))
+			}
+			if s.size != nil {
+				b.Bytes += s.size(&b.Tuples[len(b.Tuples)-1].Value)
+			}
+			if len(b.Tuples) >= o.limit || b.Bytes >= maxBatchBytes {
+				if s.push(o, lane) {
+					s.wait(o, lane)
+				}
+			}
+		}
+	}
+}
+
+// Edges advances p as an emit would, and returns the XOR of the edges that the
+// emit would make. With it a tree can be opened before its first tuple leaves.
+func (s *Sender[T]) Edges(p *tuple.Parent) (edges uint64) {
+	p.Advance()
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		edges ^= p.Edge(o.destination(0))
+		for nth := 1; o.picker.spread == allTasks && nth < o.picker.tasks; nth++ {
+			edges ^= p.Edge(o.destination(nth))
+		}
+	}
+	return edges
+}
+
+// Flush pushes all that has gathered, and then waits for the lanes that it
+// filled, so that a full one does not hold up the others.
+func (s *Sender[T]) Flush() {
+	type place struct{ outlet, lane int }
+	full := make([]place, 0, 8)
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		for lane, b := range o.batches {
+			if len(b.Tuples) > 0 && s.push(o, lane) {
+				full = append(full, place{i, lane})
+			}
+		}
+	}
+	for _, p := range full {
+		s.wait(&s.outlets[p.outlet], p.lane)
+	}
+}
+
+// Send queues v at once, for callers that have no batch to wait for. For each
+// receiver it calls anchor, which returns the new tuple's lineage, or an error
+// that ends the send.
+func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.Joint, error)) error {
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		lo, hi := o.picker.lanes(v, task)
+		for lane := lo; lane < hi; lane++ {
+			lineage, err := anchor(o.destination(lane - lo))
+			if err != nil {
+				return err
+			}
+			b := s.singles.Get().(*tuple.Batch[T])
+			b.Add(v, lineage)
+			if s.size != nil {
+				b.Bytes = s.size(&b.Tuples[0].Value)
+			}
+			b, full := o.queue.push(lane, b)
+			s.singles.Put(b)
+			if full {
+				s.wait(o, lane)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Sender[T]) push(o *outlet[T], lane int) (full bool) {
+	o.batches[lane], full = o.queue.push(lane, o.batches[lane])
+	o.limit = o.queue.pace.batchTuples()
+	return full
+}
+
+func (s *Sender[T]) wait(o *outlet[T], lane int) {
+	s.block(func() { o.queue.wait(lane) })
+}

@@ -1,0 +1,108 @@
+package tuple
+
+// Root names the tree of one attempt at one message. The acker chooses it, and
+// it is never zero.
+type Root uint64
+
+// Anchor is one edge of one tree. A tree is complete when every edge has been
+// XORed into it twice: once when it was made, and once when it was acked.
+type Anchor struct {
+	Root Root
+	Edge uint64
+}
+
+// Joint is the lineage of a tuple that belongs to several trees.
+type Joint struct {
+	// Anchors has one entry for each tree.
+	Anchors []Anchor
+	// Path stands in for the edge id in the tuple's idempotency key. Edge ids
+	// cannot serve here, because a joint's depend on its roots.
+	Path uint64
+}
+
+// Parent is a tuple that others are being anchored to.
+//
+// A child's edge id is derived from its parent's, its ordinal and its
+// destination. So it is fresh within a tree without a random number, and it is
+// the same on a faithful replay, which makes it the basis of idempotency keys.
+type Parent struct {
+	// Root is the parent's tree, or zero if Joint names several.
+	Root  Root
+	Joint *Joint
+	// Children is the XOR of the edges made so far. It is acked together with
+	// the parent's own edge, in each of the parent's trees.
+	Children uint64
+
+	seed, path uint64
+}
+
+// Reset makes p a childless tuple of one tree.
+func (p *Parent) Reset(a Anchor) {
+	p.Root, p.Children, p.seed = a.Root, 0, a.Edge
+}
+
+// ResetJoint makes p a childless tuple of several trees.
+func (p *Parent) ResetJoint(j *Joint) {
+	*p = Parent{Joint: j, path: j.Path}
+	for _, a := range j.Anchors {
+		// Two attempts at a message have the same edge ids, and a join can pair
+		// them crosswise. The roots tell the results apart.
+		p.seed = mix(mix(p.seed+a.Edge) + uint64(a.Root))
+	}
+}
+
+// Advance begins the next emit.
+func (p *Parent) Advance() {
+	p.seed += golden
+	p.path += golden
+}
+
+// Edge returns the id of the edge from the current emit to a destination, which
+// may be named by any well-mixed number. It is never zero.
+func (p *Parent) Edge(destination uint64) uint64 {
+	return max(mix(p.seed^destination), 1)
+}
+
+// Join makes the edges from the current emit of each parent to one destination,
+// records them as the parents' children, and returns the child's lineage.
+func Join(destination uint64, parents ...*Parent) Joint {
+	var child Joint
+	// Edges into the same tree are merged. Left apart, they would each carry
+	// the child's own children into the tree, which would cancel them.
+	index := map[Root]int{}
+	link := func(root Root, edge uint64) {
+		if i, ok := index[root]; ok {
+			child.Anchors[i].Edge ^= edge
+			return
+		}
+		index[root] = len(child.Anchors)
+		child.Anchors = append(child.Anchors, Anchor{root, edge})
+	}
+	for i, p := range parents {
+		// The position keeps a parent that is given twice from cancelling itself.
+		to := destination + uint64(i)*golden
+		edge := p.Edge(to)
+		p.Children ^= edge
+		if p.Root != 0 {
+			link(p.Root, edge)
+			child.Path ^= edge
+			continue
+		}
+		for _, a := range p.Joint.Anchors {
+			link(a.Root, edge)
+		}
+		child.Path ^= mix(p.path ^ to)
+	}
+	return child
+}
+
+// golden is 2^64 over the golden ratio. Its multiples are spread evenly.
+const golden = 0x9E3779B97F4A7C15
+
+// mix is the finaliser of SplitMix64: a bijection in which each bit of the
+// input moves every bit of the output.
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
+	x = (x ^ x>>27) * 0x94D049BB133111EB
+	return x ^ x>>31
+}

@@ -1,0 +1,140 @@
+package tuple
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// ErrNotEncodable reports a type or a value that would not come back from the
+// store as it went in.
+var ErrNotEncodable = errors.New("cannot be stored")
+
+// Codec turns values into the bytes that are stored, and back. Strings and byte
+// slices are stored as they are, integers as varints, types with the methods of
+// tinylib/msgp through those, and all else as CBOR with field names.
+type Codec[T any] struct {
+	// Append adds the encoding of a value to dst.
+	Append func(dst []byte, v *T) ([]byte, error)
+	// Decode fills a zero value, which then shares no memory with src.
+	Decode func(src []byte, v *T) error
+	// Plain reports that a copy of a value can never change and always encodes,
+	// so that there is no need to encode it before it is stored.
+	Plain bool
+}
+
+// NewCodec returns the codec of T. If T would not survive the trip, it returns
+// an [ErrNotEncodable] that names the field at fault.
+func NewCodec[T any]() (Codec[T], error) {
+	for _, direct := range directCodecs {
+		if codec, ok := direct.(Codec[T]); ok {
+			return codec, nil
+		}
+	}
+	t := reflect.TypeFor[T]()
+	if _, ok := any(new(T)).(msgpMethods); ok {
+		return msgpCodec[T](), nil
+	}
+	shape, err := inspect(t)
+	if err != nil {
+		return Codec[T]{}, fmt.Errorf("%v %w: %w", t, ErrNotEncodable, err)
+	}
+	return cborCodec[T](shape), nil
+}
+
+var directCodecs = []any{
+	Codec[string]{
+		Append: func(dst []byte, v *string) ([]byte, error) { return append(dst, *v...), nil },
+		Decode: func(src []byte, v *string) error { *v = string(src); return nil },
+		Plain:  true,
+	},
+	Codec[[]byte]{
+		Append: func(dst []byte, v *[]byte) ([]byte, error) { return append(dst, *v...), nil },
+		Decode: func(src []byte, v *[]byte) error { *v = bytes.Clone(src); return nil },
+	},
+	varintCodec[int](),
+	varintCodec[int64](),
+	varintCodec[uint64](),
+}
+
+func varintCodec[T int | int64 | uint64]() Codec[T] {
+	return Codec[T]{
+		Append: func(dst []byte, v *T) ([]byte, error) { return binary.AppendVarint(dst, int64(*v)), nil },
+		Decode: func(src []byte, v *T) error {
+			x, n := binary.Varint(src)
+			if n <= 0 || n != len(src) {
+				return errors.New("not an integer")
+			}
+			*v = T(x)
+			return nil
+		},
+		Plain: true,
+	}
+}
+
+type msgpMethods interface {
+	MarshalMsg([]byte) ([]byte, error)
+	UnmarshalMsg([]byte) ([]byte, error)
+}
+
+func msgpCodec[T any]() Codec[T] {
+	return Codec[T]{
+		Append: func(dst []byte, v *T) ([]byte, error) { return any(v).(msgpMethods).MarshalMsg(dst) },
+		Decode: func(src []byte, v *T) error {
+			_, err := any(v).(msgpMethods).UnmarshalMsg(src)
+			return err
+		},
+	}
+}
+
+func cborCodec[T any](shape shape) Codec[T] {
+	return Codec[T]{
+		Append: func(dst []byte, v *T) ([]byte, error) {
+			if shape.open {
+				if err := inspectValue(reflect.ValueOf(v).Elem(), 0); err != nil {
+					return dst, fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
+				}
+			}
+			buffer := bytes.NewBuffer(dst)
+			if err := cborEncoder.MarshalToBuffer(v, buffer); err != nil {
+				return dst, fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
+			}
+			return buffer.Bytes(), nil
+		},
+		Decode: func(src []byte, v *T) error { return cborDecoder.Unmarshal(src, v) },
+		Plain:  !shape.mutable,
+	}
+}
+
+// The modes keep whatever the defaults would round off or refuse: nanoseconds
+// and zone offsets, pointers to zero, invalid UTF-8, and long lists.
+var (
+	cborEncoder = must(cbor.EncOptions{
+		Time:          cbor.TimeRFC3339Nano,
+		OmitEmpty:     cbor.OmitEmptyGoValue,
+		NaNConvert:    cbor.NaNConvertNone,
+		TextMarshaler: cbor.TextMarshalerTextString,
+	}.UserBufferEncMode())
+	cborDecoder = must(cbor.DecOptions{
+		MaxNestedLevels:   2 * maxNesting,
+		MaxArrayElements:  math.MaxInt32,
+		MaxMapPairs:       math.MaxInt32,
+		IntDec:            cbor.IntDecConvertSigned,
+		DefaultMapType:    reflect.TypeFor[map[string]any](),
+		UTF8:              cbor.UTF8DecodeInvalid,
+		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
+	}.DecMode())
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -1,0 +1,75 @@
+package tuple
+
+import (
+	"context"
+	"encoding/binary"
+
+	"github.com/google/uuid"
+	"github.com/zeebo/xxh3"
+)
+
+// Info says where a tuple comes from. For a tuple with several anchors it
+// describes the message of the first.
+type Info struct {
+	// MessageID is the id that the spout gave, or else a UUID.
+	MessageID string
+	// Attempt counts from 1.
+	Attempt int
+	// Key is an idempotency key for this tuple, in the form of a UUID. It
+	// differs among siblings and between different values, and is the same on
+	// a replay in which the bolts above emit the same values in the same order.
+	Key string
+}
+
+type infoKey struct{}
+
+// From describes the tuple that a handler was given ctx for. A task uses one
+// context for many tuples, so call From before the handler returns; only the
+// context of a manual bolt's tuple may be kept. Elsewhere it returns a zero Info.
+func From(ctx context.Context) Info {
+	if describe, ok := ctx.Value(infoKey{}).(func() Info); ok {
+		return describe()
+	}
+	return Info{}
+}
+
+// NewContext returns a context for which [From] calls describe.
+func NewContext(ctx context.Context, describe func() Info) context.Context {
+	return context.WithValue(ctx, infoKey{}, describe)
+}
+
+// ID identifies a message. It is formatted only on demand, which most messages
+// never meet.
+type ID struct {
+	// Label is the id that the caller gave, if any. It need not be unique.
+	Label string
+	// Partition is the random UUID of the partition that accepted the message,
+	// and Seq is the message's number there.
+	Partition uuid.UUID
+	Seq       uint64
+}
+
+// String returns the label, or else the UUID.
+func (id ID) String() string {
+	if id.Label != "" {
+		return id.Label
+	}
+	return id.UUID().String()
+}
+
+// UUID returns an id that no other message has, whatever the labels.
+func (id ID) UUID() uuid.UUID {
+	const belowVariant = 1<<62 - 1
+	u := id.Partition
+	binary.BigEndian.PutUint64(u[8:], binary.BigEndian.Uint64(u[8:])^id.Seq&belowVariant)
+	return u
+}
+
+// Describe returns the Info of the tuple with value v at a path in a message's tree.
+func Describe[T any](id ID, attempt int, path uint64, v *T) Info {
+	message := id.UUID()
+	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 128), message[:]...), path)
+	key := uuid.UUID(xxh3.Hash128(appendCanonical(seed, v)).Bytes())
+	key[6], key[8] = key[6]&0x0F|0x80, key[8]&0x3F|0x80 // version 8: a UUID of our own making
+	return Info{MessageID: id.String(), Attempt: attempt, Key: key.String()}
+}

@@ -1,0 +1,120 @@
+package tuple
+
+import "reflect"
+
+const (
+	// sizeDepth is how many references deep an estimate looks. It ends cycles.
+	sizeDepth = 4
+	// mapEntryBytes is a guess at what one entry of a map points to. Entries
+	// are not read, since a map that others write cannot be ranged over.
+	mapEntryBytes = 64
+)
+
+// Sizer returns a function that estimates the bytes that a value points to, or
+// nil if values of the type point to nothing. It follows exported pointers only:
+// unexported ones tend to lead to shared things, such as a client or a time zone.
+func Sizer[T any]() func(*T) int {
+	for _, direct := range []any{
+		func(v *string) int { return len(*v) },
+		func(v *[]byte) int { return len(*v) },
+	} {
+		if size, ok := direct.(func(*T) int); ok {
+			return size
+		}
+	}
+	size := sizerOf(reflect.TypeFor[T](), sizeDepth)
+	if size == nil {
+		return nil
+	}
+	return func(v *T) int { return size(reflect.ValueOf(v).Elem()) }
+}
+
+type sizer func(reflect.Value) int
+
+func sizerOf(t reflect.Type, depth int) sizer {
+	switch t.Kind() {
+	case reflect.String:
+		return reflect.Value.Len
+	case reflect.Struct:
+		return structSizer(t, depth)
+	case reflect.Array:
+		return elementSizer(0, sizerOf(t.Elem(), depth))
+	case reflect.Slice:
+		if depth == 0 {
+			return elementSizer(int(t.Elem().Size()), nil)
+		}
+		return elementSizer(int(t.Elem().Size()), sizerOf(t.Elem(), depth-1))
+	case reflect.Map:
+		entry := int(t.Key().Size()+t.Elem().Size()) + mapEntryBytes
+		return func(v reflect.Value) int { return v.Len() * entry }
+	case reflect.Pointer:
+		if depth > 0 {
+			return pointerSizer(int(t.Elem().Size()), sizerOf(t.Elem(), depth-1))
+		}
+	case reflect.Interface:
+		return dynamicSize
+	}
+	return nil
+}
+
+func structSizer(t reflect.Type, depth int) sizer {
+	var fields []int
+	var sizers []sizer
+	for i := range t.NumField() {
+		field, reach := t.Field(i), depth
+		if !field.IsExported() {
+			reach = 0
+		}
+		if size := sizerOf(field.Type, reach); size != nil {
+			fields, sizers = append(fields, i), append(sizers, size)
+		}
+	}
+	if fields == nil {
+		return nil
+	}
+	return func(v reflect.Value) (bytes int) {
+		for i, field := range fields {
+			bytes += sizers[i](v.Field(field))
+		}
+		return bytes
+	}
+}
+
+func elementSizer(inline int, element sizer) sizer {
+	if inline == 0 && element == nil {
+		return nil
+	}
+	return func(v reflect.Value) int {
+		bytes := v.Len() * inline
+		for i := 0; element != nil && i < v.Len(); i++ {
+			bytes += element(v.Index(i))
+		}
+		return bytes
+	}
+}
+
+func pointerSizer(inline int, target sizer) sizer {
+	return func(v reflect.Value) int {
+		switch {
+		case v.IsNil():
+			return 0
+		case target == nil:
+			return inline
+		}
+		return inline + target(v.Elem())
+	}
+}
+
+func dynamicSize(v reflect.Value) int {
+	switch v = v.Elem(); v.Kind() {
+	case reflect.Invalid:
+		return 0
+	case reflect.String:
+		return v.Len()
+	case reflect.Slice:
+		return v.Len() * int(v.Type().Elem().Size())
+	case reflect.Map:
+		return v.Len() * mapEntryBytes
+	}
+	return int(v.Type().Size())
+}
