@@ -46,7 +46,7 @@ const (
 
 // slot is one tree, in 24 bytes.
 type slot struct {
-	edges    uint64 // in a free slot: the index of the next free one, plus one
+	edges    uint64
 	tag      uint64
 	deadline Tick
 	flags    uint32
@@ -58,24 +58,23 @@ type slot struct {
 type Ledger struct {
 	pages []*[pageSlots]slot // pages, so that growth neither copies nor overshoots
 	used  uint64             // slots that were ever handed out
-	free  uint64             // the index of the first free slot, plus one
-	trees int
+	// free is apart from the slots, as a chain through them would be a chain of cache misses.
+	free  []uint32
 	shard tuple.Root
 }
 
 // Len returns the number of trees that are tracked.
-func (l *Ledger) Len() int { return l.trees }
+func (l *Ledger) Len() int { return int(l.used) - len(l.free) }
 
 // Open starts a tree whose first edges XOR to edges. The tag is the caller's
 // name for it. Open panics beyond [MaxTrees].
 func (l *Ledger) Open(tag, edges uint64, deadline Tick) tuple.Root {
-	if l.free == 0 {
+	if len(l.free) == 0 {
 		l.grow()
 	}
-	index := l.free - 1
+	index := uint64(l.free[len(l.free)-1])
+	l.free = l.free[:len(l.free)-1]
 	s := l.slot(index)
-	l.free = s.edges
-	l.trees++
 	*s = slot{edges, tag, deadline, max((s.flags+1)&generationMask, 1)}
 	return l.root(index, s)
 }
@@ -87,8 +86,8 @@ func (l *Ledger) grow() {
 	if l.used%pageSlots == 0 {
 		l.pages = append(l.pages, new([pageSlots]slot))
 	}
+	l.free = append(l.free, uint32(l.used))
 	l.used++
-	l.free = l.used
 }
 
 // Ack XORs edges into a tree: those of an acked tuple and of its children. If
@@ -136,7 +135,7 @@ func (l *Ledger) Forget(root tuple.Root) (tag uint64, before State) {
 // Overdue yields the trees whose deadline is not after now.
 func (l *Ledger) Overdue(now Tick) iter.Seq[tuple.Root] {
 	return func(yield func(tuple.Root) bool) {
-		for index := uint64(0); index < l.used && l.trees > 0; index++ {
+		for index := uint64(0); index < l.used && l.Len() > 0; index++ {
 			s := l.slot(index)
 			if s.flags&freeFlag == 0 && int32(now-s.deadline) >= 0 && !yield(l.root(index, s)) {
 				return
@@ -181,8 +180,7 @@ func (l *Ledger) find(root tuple.Root) *slot {
 func (l *Ledger) release(root tuple.Root, s *slot) (tag uint64, before State) {
 	before = s.state()
 	s.flags |= freeFlag
-	s.edges, l.free = l.free, slotIndex(root)+1
-	l.trees--
+	l.free = append(l.free, uint32(slotIndex(root)))
 	return s.tag, before
 }
 

@@ -9,7 +9,7 @@ const (
 	// batchWork is how long a batch should keep its receiver busy: long enough
 	// to hide the cost of moving it, short enough not to delay acks.
 	batchWork      = time.Millisecond
-	maxBatchTuples = 1024
+	maxBatchTuples = 4096
 	maxBatchBytes  = 1 << 20
 
 	// A lane holds queueBatches batches. A slow task's lane holds up to
@@ -25,7 +25,7 @@ const (
 )
 
 // pace estimates the time that a task needs for one tuple, and sizes batches
-// and queues by it. The time includes waiting for the bolts below, so a slow
+// and queues by it. The time is no less than the bolts below need, so a slow
 // bolt shrinks the queues all the way up to the spout.
 type pace struct{ perTuple atomic.Int64 }
 

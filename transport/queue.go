@@ -145,8 +145,11 @@ func (q *Queue[T]) pop(l *lane[T]) *tuple.Batch[T] {
 	return b
 }
 
-// Observe records how long a task took over a batch, its emits and acks included.
-func (q *Queue[T]) Observe(tuples int, took time.Duration) { q.pace.observe(tuples, took) }
+// Observe records how long a task took over some tuples, and how much work it
+// made of them for the bolts below, which all the tasks share.
+func (q *Queue[T]) Observe(tuples int, took, below time.Duration) {
+	q.pace.observe(tuples, max(took, below*time.Duration(len(q.tasks))))
+}
 
 // Park returns a channel that is signalled when the task has input. If the task
 // turns to something else first, it must call [Queue.Unpark].

@@ -2,12 +2,14 @@ package transport
 
 import (
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/tuple"
 )
 
 // Sender is one task's end of a stream. Emit, EmitTo and Flush belong to the
-// task's goroutine. Send is safe from any.
+// task's goroutine. Send and Work are safe from any.
 type Sender[T any] struct {
 	parent  *tuple.Parent
 	block   func(wait func())
@@ -22,6 +24,7 @@ type outlet[T any] struct {
 	picker  picker[T]
 	batches []*tuple.Batch[T] // by lane
 	limit   int
+	pushed  *atomic.Int64 // tuples, since the last call of Work
 }
 
 // NewSender returns a sender whose emits are anchored to whatever *parent is at
@@ -31,7 +34,7 @@ func (s *Stream[T]) NewSender(parent *tuple.Parent, block func(wait func())) *Se
 	sender.singles.New = func() any { return new(tuple.Batch[T]) }
 	for _, r := range s.routes {
 		tasks := len(r.queue.tasks)
-		o := outlet[T]{route: r, picker: r.grouping.picker(r.bolt, tasks), limit: 1}
+		o := outlet[T]{pushed: new(atomic.Int64), route: r, picker: r.grouping.picker(r.bolt, tasks), limit: 1}
 		for range tasks + 1 {
 			o.batches = append(o.batches, new(tuple.Batch[T]))
 		}
@@ -48,26 +51,65 @@ func (s *Sender[T]) EmitTo(task int, v T) {
 	p.Advance()
 	for i := range s.outlets {
 		o := &s.outlets[i]
-		lo, hi := o.picker.lanes(v, task)
-		for lane := lo; lane < hi; lane++ {
-			b, to := o.batches[lane], o.destination(lane-lo)
-			if p.Root != 0 {
-				edge := p.Edge(to)
-				p.Children ^= edge
-				b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
-			} else {
-				b.Add(v, tuple.Join(to, p))
-			}
-			if s.size != nil {
-				b.Bytes += s.size(&b.Tuples[len(b.Tuples)-1].Value)
-			}
-			if len(b.Tuples) >= o.limit || b.Bytes >= maxBatchBytes {
-				if s.push(o, lane) {
-					s.wait(o, lane)
-				}
-			}
+		lane := o.picker.tasks
+		switch {
+		case p.Root == 0:
+			s.emitAlong(o, task, v)
+			continue
+		case o.picker.spread == byKey:
+			lane = scale(o.picker.hash(v), lane)
+		case o.picker.spread != anyTask:
+			s.emitAlong(o, task, v)
+			continue
+		}
+		// Most tuples have one tree and one receiver, and are worth a path without calls.
+		b, edge := o.batches[lane], p.Edge(o.id)
+		p.Children ^= edge
+		b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
+		if text, ok := any(&v).(*string); ok {
+			b.Bytes += len(*text)
+		} else {
+			s.weighLast(b)
+		}
+		if o.filled(b) {
+			s.pushAndWait(o, lane)
 		}
 	}
+}
+
+// emitAlong is EmitTo for one subscriber, with any grouping and lineage.
+func (s *Sender[T]) emitAlong(o *outlet[T], task int, v T) {
+	p := s.parent
+	lo, hi := o.picker.lanes(v, task)
+	for lane := lo; lane < hi; lane++ {
+		b, to := o.batches[lane], o.destination(lane-lo)
+		if p.Root == 0 {
+			s.add(b, v, tuple.Join(to, p))
+		} else {
+			edge := p.Edge(to)
+			p.Children ^= edge
+			b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
+			s.weighLast(b)
+		}
+		if o.filled(b) {
+			s.pushAndWait(o, lane)
+		}
+	}
+}
+
+func (s *Sender[T]) add(b *tuple.Batch[T], v T, lineage tuple.Joint) {
+	b.Add(v, lineage)
+	s.weighLast(b)
+}
+
+func (s *Sender[T]) weighLast(b *tuple.Batch[T]) {
+	if s.size != nil {
+		b.Bytes += s.size(&b.Tuples[len(b.Tuples)-1].Value)
+	}
+}
+
+func (o *outlet[T]) filled(b *tuple.Batch[T]) bool {
+	return len(b.Tuples) >= o.limit || b.Bytes >= maxBatchBytes
 }
 
 // Edges advances p as an emit would, and returns the XOR of the edges that the
@@ -102,6 +144,16 @@ func (s *Sender[T]) Flush() {
 	}
 }
 
+// Work returns how long the slowest subscriber will need for what was pushed
+// since the last call.
+func (s *Sender[T]) Work() (work time.Duration) {
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		work = max(work, time.Duration(o.pushed.Swap(0))*o.queue.pace.get()/time.Duration(o.picker.tasks))
+	}
+	return work
+}
+
 // Send queues v at once, for callers that have no batch to wait for. For each
 // receiver it calls anchor, which returns the new tuple's lineage, or an error
 // that ends the send.
@@ -115,10 +167,8 @@ func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.J
 				return err
 			}
 			b := s.singles.Get().(*tuple.Batch[T])
-			b.Add(v, lineage)
-			if s.size != nil {
-				b.Bytes = s.size(&b.Tuples[0].Value)
-			}
+			s.add(b, v, lineage)
+			o.pushed.Add(1)
 			b, full := o.queue.push(lane, b)
 			s.singles.Put(b)
 			if full {
@@ -130,9 +180,16 @@ func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.J
 }
 
 func (s *Sender[T]) push(o *outlet[T], lane int) (full bool) {
+	o.pushed.Add(int64(len(o.batches[lane].Tuples)))
 	o.batches[lane], full = o.queue.push(lane, o.batches[lane])
 	o.limit = o.queue.pace.batchTuples()
 	return full
+}
+
+func (s *Sender[T]) pushAndWait(o *outlet[T], lane int) {
+	if s.push(o, lane) {
+		s.wait(o, lane)
+	}
 }
 
 func (s *Sender[T]) wait(o *outlet[T], lane int) {

@@ -33,7 +33,9 @@ type Parent struct {
 	// the parent's own edge, in each of the parent's trees.
 	Children uint64
 
-	seed, path uint64
+	seed uint64
+	// pathOffset leads from the seed to a joint's path, which advances with it.
+	pathOffset uint64
 }
 
 // Reset makes p a childless tuple of one tree.
@@ -43,19 +45,17 @@ func (p *Parent) Reset(a Anchor) {
 
 // ResetJoint makes p a childless tuple of several trees.
 func (p *Parent) ResetJoint(j *Joint) {
-	*p = Parent{Joint: j, path: j.Path}
+	*p = Parent{Joint: j}
 	for _, a := range j.Anchors {
 		// Two attempts at a message have the same edge ids, and a join can pair
 		// them crosswise. The roots tell the results apart.
 		p.seed = mix(mix(p.seed+a.Edge) + uint64(a.Root))
 	}
+	p.pathOffset = j.Path - p.seed
 }
 
 // Advance begins the next emit.
-func (p *Parent) Advance() {
-	p.seed += golden
-	p.path += golden
-}
+func (p *Parent) Advance() { p.seed += golden }
 
 // Edge returns the id of the edge from the current emit to a destination, which
 // may be named by any well-mixed number. It is never zero.
@@ -91,7 +91,7 @@ func Join(destination uint64, parents ...*Parent) Joint {
 		for _, a := range p.Joint.Anchors {
 			link(a.Root, edge)
 		}
-		child.Path ^= mix(p.path ^ to)
+		child.Path ^= mix((p.seed + p.pathOffset) ^ to)
 	}
 	return child
 }

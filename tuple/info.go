@@ -3,6 +3,7 @@ package tuple
 import (
 	"context"
 	"encoding/binary"
+	"unique"
 
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
@@ -43,10 +44,21 @@ func NewContext(ctx context.Context, describe func() Info) context.Context {
 type ID struct {
 	// Label is the id that the caller gave, if any. It need not be unique.
 	Label string
-	// Partition is the random UUID of the partition that accepted the message,
-	// and Seq is the message's number there.
-	Partition uuid.UUID
-	Seq       uint64
+	// Seq is the message's number in its partition.
+	Seq uint64
+	// A handle keeps an ID within the four words that the compiler holds in registers.
+	partition unique.Handle[uuid.UUID]
+}
+
+// NewID returns the id of message zero of the partition with a random UUID.
+func NewID(partition uuid.UUID) ID { return ID{partition: unique.Make(partition)} }
+
+// Partition returns the UUID of the partition that accepted the message.
+func (id ID) Partition() uuid.UUID {
+	if id.partition == (unique.Handle[uuid.UUID]{}) {
+		return uuid.Nil
+	}
+	return id.partition.Value()
 }
 
 // String returns the label, or else the UUID.
@@ -60,7 +72,7 @@ func (id ID) String() string {
 // UUID returns an id that no other message has, whatever the labels.
 func (id ID) UUID() uuid.UUID {
 	const belowVariant = 1<<62 - 1
-	u := id.Partition
+	u := id.Partition()
 	binary.BigEndian.PutUint64(u[8:], binary.BigEndian.Uint64(u[8:])^id.Seq&belowVariant)
 	return u
 }

@@ -31,7 +31,10 @@ type Config struct {
 	// DeadLetters is how many a bounded run may have, and still give its results.
 	DeadLetters int
 	Fresh       bool
-	ReplayAll   bool
+	// ReplayAll and Crash serve package holdfasttest. When Crash is closed, the
+	// run gives up on all that is in flight.
+	ReplayAll bool
+	Crash     <-chan struct{}
 	// Tasks overrides the task counts of the topology, by component.
 	Tasks map[string]int
 	Log   *slog.Logger

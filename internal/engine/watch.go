@@ -27,6 +27,9 @@ func (r *Run) watch(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-r.config.Crash:
+			r.worker.Abort()
+			r.interrupt()
 		case <-samples.C:
 			for _, b := range r.graph.Bolts {
 				b.Sample()

@@ -21,7 +21,8 @@ type Message struct {
 // EncodeSegment builds the stored form of n messages in buffer. For each it
 // calls label, and then payload, which appends to dst.
 func EncodeSegment(buffer []byte, n int, label func(i int) string, payload func(dst []byte, i int) []byte) []byte {
-	value := append(buffer[:0], Version)
+	value := buffer[:0]
+	value = append(value, Version)
 	for i := range n {
 		text := label(i)
 		value = append(binary.AppendUvarint(value, uint64(len(text))), text...)

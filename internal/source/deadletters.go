@@ -51,7 +51,7 @@ func (s *Source[T]) Resolve(ctx context.Context, letters []replay.DeadLetter, re
 	for _, p := range s.partitions {
 		var seqs []uint64
 		for _, letter := range letters {
-			if p.log != nil && letter.ID.Partition == p.start.UUID {
+			if p.log != nil && letter.ID.Partition() == p.start.UUID {
 				seqs = append(seqs, letter.ID.Seq)
 			}
 		}

@@ -16,8 +16,8 @@ const (
 	// segmentWork is how much of the bolts' time a segment may hold. It keeps a
 	// spout from running so far ahead that a stop cannot drain.
 	segmentWork        = 100 * time.Millisecond
-	maxSegmentMessages = 2048
-	maxSegmentBytes    = 1 << 20
+	maxSegmentMessages = 16384
+	maxSegmentBytes    = 4 << 20
 	maxLabelBytes      = 1024
 )
 
@@ -106,8 +106,14 @@ func (p *partition[T]) gather(label string, position uint64, v T, encoded *scrat
 	if encoded != nil {
 		in.addEncoded(encoded.payload)
 		bytes = len(encoded.payload)
-	} else if in.values = append(in.values, v); p.source.size != nil {
-		if bytes = p.source.size(&in.values[in.n]); bytes > core.MaxMessageBytes {
+	} else {
+		in.values = append(in.values, v)
+		if text, ok := any(&v).(*string); ok {
+			bytes = len(*text)
+		} else if p.source.size != nil {
+			bytes = p.source.size(&in.values[in.n])
+		}
+		if bytes > core.MaxMessageBytes {
 			in.values = slices.Delete(in.values, in.n, in.n+1)
 			return tooLarge(bytes)
 		}
@@ -183,7 +189,9 @@ func (p *partition[T]) Sync(ctx context.Context) error {
 
 // ID implements [core.Intake].
 func (p *partition[T]) ID(label string, seq uint64) tuple.ID {
-	return tuple.ID{Label: label, Partition: p.start.UUID, Seq: seq}
+	id := p.zero
+	id.Label, id.Seq = label, seq
+	return id
 }
 
 // Position implements [core.Intake].

@@ -137,8 +137,12 @@ func (s *Source[T]) AwaitIdle(ctx context.Context, horizon time.Time) error {
 // await has one caller at a time.
 func (s *Source[T]) await(ctx context.Context, done func(*partition[T]) bool) error {
 	busy := func(p *partition[T]) bool { return !done(p) }
-	// Twice, since a callback of one partition may emit into another.
-	for slices.ContainsFunc(s.partitions, busy) || slices.ContainsFunc(s.partitions, busy) {
+	// It takes two clean passes, since a callback of one partition may emit into another.
+	for clean := 0; clean < 2; {
+		if clean++; !slices.ContainsFunc(s.partitions, busy) {
+			continue
+		}
+		clean = 0
 		select {
 		case <-s.progress:
 		case <-ctx.Done():

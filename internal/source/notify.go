@@ -78,6 +78,14 @@ func (p *partition[T]) tell(ctx context.Context, n notice[T], decoded *T) (i int
 			i++
 		}
 	}()
+	if n.failure == nil && !n.encoded() && len(n.labels) == 0 && source.input.Label == nil {
+		ack, values, id := source.spout.Ack, n.values[:n.hi], p.zero
+		for i = n.lo; i < len(values); i++ {
+			id.Seq = n.first + uint64(i)
+			ack(ctx, id, values[i])
+		}
+		return i
+	}
 	for i = n.lo; i < n.hi; i++ {
 		v := decoded
 		if !n.encoded() {

@@ -19,6 +19,7 @@ type partition[T any] struct {
 	log    *journal.Log // nil with replay off
 	tags   uint64
 	start  journal.Head // as recovered
+	zero   tuple.ID
 	// journalled partitions write each segment to the store before its delivery.
 	journalled bool
 

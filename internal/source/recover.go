@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/tuple"
 )
 
 // recover claims the partition and loads what an earlier run left pending.
@@ -56,6 +57,7 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 }
 
 func (p *partition[T]) begin(head journal.Head) {
+	p.zero = tuple.NewID(head.UUID)
 	p.start, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
 }
 

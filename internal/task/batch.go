@@ -112,7 +112,7 @@ func (f *batchForm[I]) call(w *items[I]) (hung bool, err error) {
 		}
 	})
 	err = core.Protect(func() error { return f.Write(f.watch.ctx, f.values, w) })
-	hung = f.watch.end()
+	hung = f.watch.end() != noCall
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.over = true

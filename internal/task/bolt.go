@@ -158,7 +158,7 @@ func (b *Bolt[I, O]) barrier(ctx context.Context, do func(*task[I]) error) error
 func (b *Bolt[I, O]) Abort() {
 	b.queue.Close()
 	for _, t := range b.tasks {
-		t.watch.abort()
+		t.watch.interrupted.Store(true)
 	}
 	if b.holder != nil {
 		b.holder.abort()

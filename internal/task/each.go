@@ -14,8 +14,7 @@ type eachForm[I any] struct {
 	*task[I]
 	handle func(context.Context, I) error
 
-	batch   *tuple.Batch[I]
-	current int
+	batch *tuple.Batch[I]
 	// Method values, made once.
 	onHang func(int, time.Duration)
 	onFrom func() tuple.Info
@@ -42,29 +41,18 @@ func (f *eachForm[I]) calls(lo, hi int) (next int) {
 	t, tuples := f.task, f.batch.Tuples[:hi]
 	defer func() {
 		if r := recover(); r != nil {
-			err := core.Panic(r)
-			next = f.reject(t.watch.end(), err, hi)
+			next = f.conclude(core.Panic(r), hi)
 		}
 	}()
-	for i := lo; i < hi; i++ {
+	for i := lo; i < len(tuples); i++ {
 		in := &tuples[i]
-		if f.current = i; in.Root != 0 {
+		if t.watch.index = i; in.Root != 0 {
 			t.parent.Reset(in.Anchor)
 		} else {
 			t.parent.ResetJoint(f.batch.Joints[in.Edge])
 		}
-		if err := f.handle(t.watch.ctx, in.Value); err != nil {
-			return f.reject(t.watch.end(), err, hi)
-		}
-		var hung bool
-		if i+1 < hi {
-			hung = t.watch.next(i + 1)
-		} else {
-			hung = t.watch.end()
-		}
-		if hung {
-			t.watch.end()
-			return f.reject(true, nil, hi)
+		if err := f.handle(t.watch.ctx, in.Value); err != nil || t.watch.interrupted.Load() {
+			return f.conclude(err, hi)
 		}
 		if in.Root != 0 {
 			t.fold(in.Root, in.Edge^t.parent.Children)
@@ -72,23 +60,28 @@ func (f *eachForm[I]) calls(lo, hi int) (next int) {
 			t.ack(f.batch, i, t.parent.Children)
 		}
 	}
+	t.watch.end()
 	return hi
 }
 
-// reject settles the current tuple after an error or an interruption, skips the
-// tuples of its tree that come right after it, and returns where to go on.
-func (f *eachForm[I]) reject(interrupted bool, err error, hi int) (next int) {
-	b, i := f.batch, f.current
-	switch {
-	case f.aborted():
+// conclude ends a run after an error or an interruption, settles its last tuple,
+// and returns where to go on.
+func (f *eachForm[I]) conclude(err error, hi int) (next int) {
+	b, i := f.batch, f.watch.index
+	switch culprit := f.watch.end(); {
+	case err != nil && f.aborted():
 		return hi // the tuple stays unacked, and its message pending
-	case !interrupted:
+	case err == nil || culprit == i: // the watchdog has failed it, if anything
+	case culprit != noCall:
+		// The cancellation was meant for the call before, so this one is not charged.
+		f.fail(&tuple.Failure{Cause: tuple.Lost, Component: f.bolt, Task: f.index, Err: err}, anchorsOf(b, i)...)
+	default:
 		f.fail(f.failure(err), anchorsOf(b, i)...)
 	}
 	f.ack(b, i, f.parent.Children)
 	root := b.Tuples[i].Root
-	for i++; i < hi && root != 0 && b.Tuples[i].Root == root; i++ {
-		f.ack(b, i, 0)
+	for i++; err != nil && i < hi && root != 0 && b.Tuples[i].Root == root; i++ {
+		f.ack(b, i, 0) // its tree has just failed
 	}
 	return i
 }
@@ -98,8 +91,8 @@ func (f *eachForm[I]) hung(i int, age time.Duration) {
 }
 
 func (f *eachForm[I]) info() tuple.Info {
-	root, path := f.batch.Lead(f.current)
-	return info(f.worker, tuple.Anchor{Root: root, Edge: path}, &f.batch.Tuples[f.current].Value)
+	root, path := f.batch.Lead(f.watch.index)
+	return info(f.worker, tuple.Anchor{Root: root, Edge: path}, &f.batch.Tuples[f.watch.index].Value)
 }
 
 func (*eachForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }

@@ -125,7 +125,7 @@ func (r *holder) abort() {
 // anchorer emits for a manual bolt. It implements [core.Anchorer].
 type anchorer[T any] struct {
 	holder *holder
-	sender *transport.Sender[T]
+	*transport.Sender[T]
 }
 
 // EmitTo fails the anchors if the emit is refused. Otherwise a caller that
@@ -166,7 +166,7 @@ func (a anchorer[T]) send(task int, v T, anchors []*held) error {
 			h.emitting--
 		}
 	}()
-	return a.sender.Send(task, v, func(destination uint64) (child tuple.Joint, err error) {
+	return a.Send(task, v, func(destination uint64) (child tuple.Joint, err error) {
 		err = r.whileUnsettled(anchors, func() {
 			// Each edge is an emit of its own here, as others may emit in between.
 			for _, p := range parents {

@@ -16,7 +16,6 @@ type manualForm[I any] struct {
 	handle func(context.Context, I, core.Held) error
 
 	origins []worker.Origin
-	current *held
 	onHang  func(int, time.Duration)
 }
 
@@ -34,7 +33,11 @@ func (h *heldValue[I]) info() tuple.Info {
 
 func newManualForm[I any](t *task[I], holder *holder, handle func(context.Context, I, core.Held) error) *manualForm[I] {
 	f := &manualForm[I]{task: t, holder: holder, handle: handle}
-	f.onHang = func(int, time.Duration) { f.current.interrupt(errTimeout) }
+	f.onHang = func(int, time.Duration) {
+		if h := holder.running[t.index].Load(); h != nil && !holder.awaits(t.index) {
+			h.interrupt(errTimeout)
+		}
+	}
 	return f
 }
 
@@ -43,7 +46,13 @@ func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 	leads := f.leads(b, lo, hi)
 	f.origins = append(f.origins[:0], make([]worker.Origin, len(leads))...)
 	f.worker.Trees.Origins(leads, f.origins)
+	f.watch.begin(lo, f.onHang)
+	defer f.watch.end()
 	for i := lo; i < hi && !f.aborted(); i++ {
+		if f.watch.index = i; f.watch.interrupted.Load() {
+			f.watch.end()
+			f.watch.begin(i, f.onHang)
+		}
 		h := &heldValue[I]{value: b.Tuples[i].Value, origin: f.origins[i-lo], path: leads[i-lo].Edge}
 		h.holder, h.task, h.describer = f.holder, f.index, h
 		if h.anchor[0] = b.Tuples[i].Anchor; h.anchor[0].Root != 0 {
@@ -53,15 +62,11 @@ func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 		}
 		f.call(&h.held, h.value)
 	}
-	f.current = nil
 }
 
 func (f *manualForm[I]) call(h *held, v I) {
-	f.current = h
 	f.holder.add(h)
-	f.watch.begin(0, f.onHang)
 	err := core.Protect(func() error { return f.handle(h.Context(), v, h) })
-	f.watch.end()
 	f.holder.running[f.index].Store(nil)
 	if err != nil && h.settle(failed, f.failure(err)) == acked {
 		f.worker.Warn(f.bolt, "a handler failed after it had acked its tuple, and the ack stands", "task", f.index, "error", err)

@@ -53,15 +53,16 @@ func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
 			b.holder = &holder{worker: b.worker, bolt: b.name, running: make([]atomic.Pointer[held], b.count)}
 			b.censuses = append(b.censuses, b.holder.census)
 		}
-		main, sides := b.ends(func(o output) any { return o.anchorer(b.holder, t.watch.block) })
+		main, sides := b.ends(func(o output) any { return t.addSender(o.anchorer(b.holder, t.watch.block)) })
 		return newManualForm(t, b.holder, handler.Manual(core.Collector[O]{Main: main.(core.Anchorer[O]), Sides: sides}))
 	}
-	main, sides := b.ends(func(o output) any {
-		sender := o.emitter(&t.parent, t.block)
-		t.senders = append(t.senders, sender)
-		return sender
-	})
+	main, sides := b.ends(func(o output) any { return t.addSender(o.emitter(&t.parent, t.block)) })
 	return newEachForm(t, handler.Each(core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides}))
+}
+
+func (t *task[I]) addSender(s sender) sender {
+	t.senders = append(t.senders, s)
+	return s
 }
 
 // ends makes one task's end of each output.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/source"
@@ -15,11 +16,17 @@ import (
 // ends that package core describes.
 type output interface {
 	// emitter anchors to *parent.
-	emitter(parent *tuple.Parent, block func(wait func())) interface{ Flush() }
-	anchorer(r *holder, block func(wait func())) any
+	emitter(parent *tuple.Parent, block func(wait func())) sender
+	anchorer(r *holder, block func(wait func())) sender
 	// originate returns the source for what hooks emit, or nil if nobody reads it.
 	originate() (source.Runner, error)
 	originator(p place, block func(wait func())) any
+}
+
+// sender is what a task needs of a [transport.Sender].
+type sender interface {
+	Flush()
+	Work() time.Duration
 }
 
 type typedOutput[T any] struct {
@@ -27,11 +34,11 @@ type typedOutput[T any] struct {
 	source *source.Source[T]
 }
 
-func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) interface{ Flush() } {
+func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) sender {
 	return o.stream.NewSender(parent, block)
 }
 
-func (o *typedOutput[T]) anchorer(r *holder, block func(func())) any {
+func (o *typedOutput[T]) anchorer(r *holder, block func(func())) sender {
 	return anchorer[T]{r, o.stream.NewSender(nil, block)}
 }
 

@@ -12,6 +12,12 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
+const (
+	// A task reads the clock once in sliceTuples, and looks up from its batch after sliceWork.
+	sliceTuples = 256
+	sliceWork   = 10 * time.Millisecond
+)
+
 // form is a way of handing tuples to the user's code. The task's goroutine calls it.
 type form[I any] interface {
 	// process takes on the tuples of b from index lo up to hi.
@@ -35,12 +41,12 @@ type task[I any] struct {
 	place
 	queue   *transport.Queue[I]
 	form    form[I]
-	senders []interface{ Flush() }
+	senders []sender
 	hooks   hooks
 	// unflushed is set if a tuple has come since the last flush.
 	unflushed bool
 	// failed and lead are buffers.
-	failed []bool
+	failed [sliceTuples]bool
 	lead   []tuple.Anchor
 
 	commands chan func() // run between batches
@@ -107,10 +113,7 @@ func (t *task[I]) serve() {
 		b := t.queue.Take(t.index)
 		now := time.Now()
 		if b != nil {
-			t.process(b)
-			started := now
-			now = time.Now()
-			t.queue.Observe(len(b.Tuples), now.Sub(started))
+			now = t.process(b, now)
 		}
 		due := earlier(t.form.rest(now, b == nil), t.tick(now))
 		if b != nil {
@@ -138,40 +141,61 @@ func (t *task[I]) serve() {
 	}
 }
 
-// process passes a batch to the form, but for the tuples of attempts that have failed already.
-func (t *task[I]) process(b *tuple.Batch[I]) {
+// process works through a batch in slices. If the bolt has slowed down since the
+// batch was made, what is done is passed on and ticks are served along the way.
+func (t *task[I]) process(b *tuple.Batch[I], now time.Time) time.Time {
 	t.unflushed = true
-	lo := 0
+	for lo, from, since := 0, 0, now; lo < len(b.Tuples); {
+		hi := min(lo+sliceTuples, len(b.Tuples))
+		t.processSlice(b, lo, hi)
+		if lo = hi; hi < len(b.Tuples) && time.Since(since) < sliceWork {
+			continue
+		}
+		t.applyAcks()
+		var below time.Duration
+		for _, s := range t.senders {
+			s.Flush()
+			below = max(below, s.Work())
+		}
+		now = time.Now()
+		t.queue.Observe(hi-from, now.Sub(since), below)
+		if hi < len(b.Tuples) {
+			t.tick(now)
+			from, since = hi, time.Now()
+		}
+	}
+	return now
+}
+
+// processSlice passes tuples to the form, but for those of attempts that have failed already.
+func (t *task[I]) processSlice(b *tuple.Batch[I], lo, hi int) {
 	if t.worker.Trees.Failing() {
-		for i, failed := range t.lookUpFailed(b) {
+		first := lo
+		for n, failed := range t.lookUpFailed(b, lo, hi) {
 			if failed {
-				t.form.process(b, lo, i)
-				t.ack(b, i, 0)
-				lo = i + 1
+				t.form.process(b, lo, first+n)
+				t.ack(b, first+n, 0)
+				lo = first + n + 1
 			}
 		}
 	}
-	t.form.process(b, lo, len(b.Tuples))
-	t.applyAcks()
-	for _, sender := range t.senders {
-		sender.Flush()
-	}
+	t.form.process(b, lo, hi)
 }
 
 // lookUpFailed reports for each tuple whether all its trees have failed.
-func (t *task[I]) lookUpFailed(b *tuple.Batch[I]) []bool {
-	t.failed = append(t.failed[:0], make([]bool, len(b.Tuples))...)
-	t.worker.Trees.Lookup(t.leads(b, 0, len(b.Tuples)), func(i int, _ uint64, state acker.State) {
-		t.failed[i] = state != acker.Pending
+func (t *task[I]) lookUpFailed(b *tuple.Batch[I], lo, hi int) []bool {
+	failed := t.failed[:hi-lo]
+	t.worker.Trees.Lookup(t.leads(b, lo, hi), func(n int, _ uint64, state acker.State) {
+		failed[n] = state != acker.Pending
 	})
-	for i := 0; i < len(b.Tuples) && len(b.Joints) > 0; i++ {
-		if t.failed[i] && b.Tuples[i].Root == 0 {
-			t.worker.Trees.Lookup(anchorsOf(b, i), func(_ int, _ uint64, state acker.State) {
-				t.failed[i] = t.failed[i] && state != acker.Pending
+	for n := 0; n < len(failed) && len(b.Joints) > 0; n++ {
+		if failed[n] && b.Tuples[lo+n].Root == 0 {
+			t.worker.Trees.Lookup(anchorsOf(b, lo+n), func(_ int, _ uint64, state acker.State) {
+				failed[n] = failed[n] && state != acker.Pending
 			})
 		}
 	}
-	return t.failed
+	return failed
 }
 
 // leads returns the first tree and the path of each tuple, in a buffer that the next call reuses.

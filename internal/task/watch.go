@@ -14,70 +14,76 @@ import (
 // hangs or is held fails at most two samples late, which is 8% of the timeout.
 const SamplesPerTimeout = 25
 
-// The published call is zero between runs of calls. Otherwise it holds, from its
-// lowest bit, the interrupted flag, an index in the run, and the run's number.
-const (
-	interrupted = 1
-	indexBits   = 23
-	runStep     = 1 << (1 + indexBits)
-)
+// noCall is the culprit when no call has hung.
+const noCall = -1
 
 var errTimeout = errors.New("the handler ran for longer than the timeout")
 
-// watch lets the watchdog interrupt exactly the call that has hung, at the cost
-// of one atomic swap per call.
+// watch lets the watchdog find and interrupt a call that has hung. A task makes
+// its calls in runs, and takes the lock only to begin and end a run.
 type watch struct {
-	call atomic.Uint64
-	// blocked counts the emits that wait for a full queue, which is not hanging.
-	blocked atomic.Int32
-	// unblocked counts the waits that have ended.
+	// index is the task's place in its run. See peek.
+	index int
+	// interrupted tells the task to end its run after the current call.
+	interrupted atomic.Bool
+	// ctx is for the calls. Only the task replaces it, between runs.
+	ctx context.Context
+
+	// blocked counts the emits that wait for a full queue, which is not
+	// hanging, and unblocked the waits that have ended.
+	blocked   atomic.Int32
 	unblocked atomic.Uint32
 
-	// These belong to the task. The watchdog reads them only after it has set
-	// the flag, and the task then leaves them alone until it gets mu.
-	run    uint64
-	onHang func(index int, age time.Duration)
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-
-	mu       sync.Mutex
 	alive    context.Context
 	describe func() tuple.Info
 
-	// These belong to the watchdog.
-	seen    uint64
+	mu      sync.Mutex
+	cancel  context.CancelCauseFunc
+	run     uint64
+	onHang  func(index int, age time.Duration) // nil between runs
+	culprit int
+	seen    call
 	samples int
 }
 
+type call struct {
+	run   uint64
+	index int
+}
+
+// peek reads the index while the task may be writing it. An atomic store would
+// be the proper way, but it is a full fence for every tuple, which costs a word
+// count a fifth of its speed. Go's memory model lets this read of one word see
+// only values that were written, and a stale one is harmless: the watchdog acts
+// on an index that has stood still for a whole timeout, and end reports which.
+//
+//go:norace
+func (w *watch) peek() int { return w.index }
+
 func (w *watch) renew() {
 	w.ctx, w.cancel = context.WithCancelCause(w.alive)
-	w.ctx = tuple.NewContext(w.ctx, w.describe)
+	w.ctx, w.culprit = tuple.NewContext(w.ctx, w.describe), noCall
 }
 
 // begin starts a run of calls, at an index. If one of them hangs, onHang is
-// called on the watchdog's goroutine.
+// called on the watchdog's goroutine, before the run can end.
 func (w *watch) begin(index int, onHang func(index int, age time.Duration)) {
-	w.run += runStep
-	w.onHang = onHang
-	w.next(index)
-}
-
-// next ends a call and starts the next. It reports whether the call that ended
-// had been interrupted.
-func (w *watch) next(index int) bool { return w.publish(w.run | uint64(index)<<1) }
-
-// end is next for the last call of a run.
-func (w *watch) end() bool { return w.publish(0) }
-
-func (w *watch) publish(call uint64) bool {
-	return w.call.Swap(call)&interrupted != 0 && w.resume()
-}
-
-func (w *watch) resume() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.renew()
-	return true
+	w.run++
+	w.index, w.onHang = index, onHang
+}
+
+// end ends a run, and returns the index of the call that hung, or noCall. That
+// is the last call, unless it returned just as the watchdog struck.
+func (w *watch) end() (culprit int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if culprit, w.onHang = w.culprit, nil; culprit != noCall {
+		w.interrupted.Store(false)
+		w.renew()
+	}
+	return culprit
 }
 
 // block runs a wait that does not count toward the timeout.
@@ -91,29 +97,25 @@ func (w *watch) block(wait func()) {
 // sample interrupts the current call if it has run for the timeout. It returns
 // how long a call has gone on since it was interrupted.
 func (w *watch) sample(timeout time.Duration) (ignored time.Duration) {
-	call := w.call.Load()
-	switch {
-	case call != w.seen || call&^interrupted == 0:
-		w.seen, w.samples = call, 0
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch now := (call{w.run, w.peek()}); {
+	case now != w.seen || w.onHang == nil:
+		w.seen, w.samples = now, 0
 		return 0
 	case w.blocked.Load() > 0:
 		return 0
 	}
 	w.samples++
-	age := timeout * time.Duration(w.samples) / SamplesPerTimeout
-	if call&interrupted != 0 {
+	age := timeout / SamplesPerTimeout * time.Duration(w.samples)
+	if w.culprit != noCall {
 		return age
 	}
 	if w.samples >= SamplesPerTimeout {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.call.CompareAndSwap(call, call|interrupted) {
-			w.onHang(int(call%runStep>>1), age)
-			w.cancel(errTimeout)
-		}
+		w.culprit, w.samples = w.seen.index, 0
+		w.interrupted.Store(true)
+		w.onHang(w.culprit, age)
+		w.cancel(errTimeout)
 	}
 	return 0
 }
-
-// abort makes the task look up from its batch, to find that the run has given up.
-func (w *watch) abort() { w.call.Or(interrupted) }

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/proctest"
+)
+
+func TestMain(m *testing.M) { proctest.Main(m, main) }
+
+// These check that each command runs and verifies its totals, and not how fast.
+func TestEachCommandPrintsItsLine(t *testing.T) {
+	text := filepath.Join(t.TempDir(), "corpus.txt")
+	if err := os.WriteFile(text, []byte("to be or\n\nnot to be\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const throughputKeys = "cpu_s_per_mroot peer roots_per_s rss_mb workload"
+	for command, keys := range map[string]string{
+		"throughput wordcount":                        throughputKeys,
+		"throughput chain":                            throughputKeys,
+		"throughput chain --payload bytes":            throughputKeys,
+		"throughput chain --payload struct --tasks 3": throughputKeys,
+		"latency --rate 1000":                         "from_due from_emit messages rate",
+		"idle":                                        "core_percent",
+	} {
+		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")
+		p := proctest.Command{Args: args, Env: []string{"CORPUS=" + text}}.Start(t).Want(0)
+		var line map[string]json.RawMessage
+		err := json.Unmarshal([]byte(p.Stdout.String()), &line)
+		if got := strings.Join(slices.Sorted(maps.Keys(line)), " "); err != nil || got != keys {
+			t.Errorf("%s printed %s: %v", command, p.Stdout, err)
+		}
+	}
+}
+
+func TestWrongCountsAreCaught(t *testing.T) {
+	lines := []string{"a b", "a"}
+	if err := checkCounts(lines, 3, []map[string]*int64{{"a": new(int64(3))}, {"b": new(int64(2))}}); err != nil {
+		t.Error(err)
+	}
+	if checkCounts(lines, 3, []map[string]*int64{{"a": new(int64(3))}, {"b": new(int64(1))}}) == nil {
+		t.Error("a lost word went unnoticed")
+	}
+}

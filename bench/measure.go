@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// trial is a wired topology, and how to judge it.
+type trial struct {
+	topology *holdfast.Topology
+	store    replay.Store
+	options  []holdfast.RunOption
+	// servers are the ids of other processes whose CPU time counts.
+	servers []int
+	// verify checks the totals once the topology has drained.
+	verify func(messages int64) error
+}
+
+// sample is a reading of the clock and the counters.
+type sample struct {
+	at        time.Time
+	completed int64
+	cpu       time.Duration
+}
+
+// measurement is the difference between two samples.
+type measurement struct {
+	took, cpu time.Duration
+	completed int64
+	peakBytes int64
+}
+
+func (t trial) sample() (sample, error) {
+	cpu, err := cpuTime(t.servers...)
+	return sample{time.Now(), t.topology.Stats().Completed, cpu}, err
+}
+
+// measure runs a trial through its warm-up and its measurement, drains it, and verifies it.
+func (c *common) measure(ctx context.Context, t trial) (m measurement, err error) {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	ended := make(chan error, 1)
+	go func() {
+		defer stop()
+		ended <- t.topology.Run(running, t.store, t.options...)
+	}()
+	sleep(running, c.warmUp)
+	err = c.profiled(func() error {
+		before, err1 := t.sample()
+		sleep(running, c.duration())
+		after, err2 := t.sample()
+		peak, err3 := peakMemory()
+		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak}
+		return errors.Join(err1, err2, err3)
+	})
+	stop()
+	if err = errors.Join(err, <-ended, ctx.Err()); err != nil {
+		return m, err
+	}
+	stats := t.topology.Stats()
+	if stats.Completed != stats.Accepted || stats.Replayed > 0 || stats.Trees > 0 {
+		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
+	}
+	return m, t.verify(stats.Completed)
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// shape is how a workload may be varied.
+type shape struct {
+	payload string
+	bytes   int
+	tasks   int
+}
+
+// A workload wires a trial. What it starts, it stops through cleanUp.
+type workload func(s shape, cleanUp func(func())) (trial, error)
+
+var workloads = map[string]workload{"wordcount": wordcount, "chain": chain}
+
+type throughput struct {
+	Peer        string  `json:"peer"`
+	Workload    string  `json:"workload"`
+	RootsPerS   int64   `json:"roots_per_s"`
+	CPUPerMRoot float64 `json:"cpu_s_per_mroot"`
+	RSSMB       int64   `json:"rss_mb"`
+}
+
+func (t throughput) String() string {
+	return fmt.Sprintf("%s: %d messages/s, %.3f CPU seconds per million, %d MB resident", t.Workload, t.RootsPerS, t.CPUPerMRoot, t.RSSMB)
+}
+
+func throughputCommand(c *common) *cobra.Command {
+	var s shape
+	names := slices.Sorted(maps.Keys(workloads))
+	cmd := &cobra.Command{
+		Use:       "throughput " + strings.Join(names, "|"),
+		Short:     "Messages completed per second, with every tuple tracked",
+		ValidArgs: names,
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var cleanUps []func()
+			defer func() {
+				for _, cleanUp := range slices.Backward(cleanUps) {
+					cleanUp()
+				}
+			}()
+			t, err := workloads[args[0]](s, func(f func()) { cleanUps = append(cleanUps, f) })
+			if err != nil {
+				return err
+			}
+			m, err := c.measure(cmd.Context(), t)
+			if err != nil {
+				return err
+			}
+			if m.completed == 0 {
+				return errors.New("no message completed during the measurement")
+			}
+			n := float64(m.completed)
+			return c.print(cmd, throughput{"holdfast", args[0], int64(n / m.took.Seconds()), math.Round(m.cpu.Seconds()/n*1e9) / 1e3, m.peakBytes >> 20})
+		},
+	}
+	cmd.Flags().StringVar(&s.payload, "payload", "string", "the `type` of a message: string, bytes or struct (not for wordcount)")
+	cmd.Flags().IntVar(&s.bytes, "bytes", 100, "the size of a string or bytes payload")
+	cmd.Flags().IntVar(&s.tasks, "tasks", 1, "tasks of each bolt, but for wordcount's two counters")
+	return cmd
+}

@@ -1,0 +1,348 @@
+package holdfast_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/bolt"
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/spout"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+func TestASinkThatSlowsDownAndRecovers(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var pause, runs atomic.Int64
+		topology, w := start(t, replay.Memory(), counting(), func(in ints) {
+			holdfast.Bolt(holdfast.Bolt(in, "pass", pass()), "sink", bolt.Sink(func(context.Context, int) error {
+				runs.Add(1)
+				time.Sleep(time.Duration(pause.Load()))
+				return nil
+			}))
+			pause.Store(int64(time.Millisecond))
+		}, holdfast.Timeout(time.Second))
+		phase := func(perTuple, length time.Duration) (rate float64) {
+			pause.Store(int64(perTuple))
+			before := topology.Stats().Completed
+			for range 10 {
+				time.Sleep(length / 10)
+				if pending := topology.Stats().Pending; pending > 1000 {
+					t.Errorf("%d messages are pending", pending)
+				}
+			}
+			return float64(topology.Stats().Completed-before) / length.Seconds()
+		}
+		full := phase(time.Millisecond, 2*time.Second)
+		phase(50*time.Millisecond, time.Minute)
+		if again := phase(time.Millisecond, 2*time.Second); full < 900 || again < 0.9*full {
+			t.Errorf("%v messages/s before the slowdown, and %v after it", full, again)
+		}
+		must(t, w.Stop())
+		equal(t, "runs", runs.Load(), topology.Stats().Accepted)
+	})
+}
+
+func TestADiamondWithTheSmallestQueuesFinishes(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := holdfasttest.Run(t, upTo(2), func(in ints) ints {
+			top := holdfast.Bolt(in, "top", fanOut(1000))
+			sides := holdfast.Merge(holdfast.Bolt(top, "left", pass()), holdfast.Bolt(top, "right", slow(time.Second)))
+			return holdfast.Bolt(sides, "bottom", slow(time.Second)) // so slow that each queue holds one tuple a batch
+		}, holdfast.MaxPending(1))
+		r.WantOut(slices.Concat(upTo(2000), upTo(2000))...)
+		r.WantFailed()
+	})
+}
+
+func TestTheBoltThatKeepsATupleIsNamed(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		relay := func(keeps bool) bolt.Bolt[int, int] {
+			return bolt.Manual(func(ctx context.Context, in *bolt.Tuple[int], out *bolt.Collector[int]) error {
+				if err := out.Emit(in.Value, in); err != nil || keeps && in.Value == 5 && firstAttempt(ctx) {
+					return err
+				}
+				return in.Ack()
+			})
+		}
+		r := holdfasttest.Run(t, upTo(10), func(s ints) ints {
+			for _, name := range []string{"one", "two", "three", "four", "five"} {
+				s = holdfast.Bolt(s, name, relay(name == "three"))
+			}
+			return s
+		})
+		r.WantAcked(upTo(10)...)
+		if f := onlyFailure(t, r, "three", tuple.Held); f.Value != 5 || f.Task != 0 || f.Age < 30*time.Second || f.Age > 33*time.Second {
+			t.Errorf("got %+v", f)
+		}
+	})
+}
+
+func TestTheFirstVerdictStands(t *testing.T) {
+	type tuples = *bolt.Tuple[int]
+	for name, misuse := range map[string]func(tuples, *bolt.Collector[int]) error{
+		"Ack":    func(in tuples, _ *bolt.Collector[int]) error { return in.Ack() },
+		"Fail":   func(in tuples, _ *bolt.Collector[int]) error { return in.Fail(errBoom) },
+		"Extend": func(in tuples, _ *bolt.Collector[int]) error { return in.Extend(time.Hour) },
+		"Emit":   func(in tuples, out *bolt.Collector[int]) error { return out.Emit(9, in) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var errs []error
+			r := holdfasttest.Call(t, bolt.Manual(func(_ context.Context, in tuples, out *bolt.Collector[int]) error {
+				if in.Value == 0 {
+					_ = in.Ack()
+				} else {
+					_ = in.Fail(errBoom)
+				}
+				errs = append(errs, misuse(in, out))
+				return errBoom
+			}), 0, 1)
+			r.WantAcked(0)
+			r.WantFailed(1)
+			r.WantOut()
+			wantError(t, errs[0], bolt.ErrSettled, "bolt bolt (task 0)", name, "was acked")
+			wantError(t, errs[1], bolt.ErrSettled, "bolt bolt (task 0)", name, "was failed")
+		})
+	}
+}
+
+func TestManyGoroutinesSettleManyHeldTuples(t *testing.T) {
+	const n = 100_000
+	type job struct {
+		in  *bolt.Tuple[int]
+		out *bolt.Collector[int]
+	}
+	jobs, allHeld := make(chan job, n), make(chan struct{})
+	var workers sync.WaitGroup
+	for range 64 {
+		workers.Go(func() {
+			<-allHeld
+			for j := range jobs {
+				if err := j.out.Emit(j.in.Value, j.in); err != nil || j.in.Ack() != nil {
+					t.Errorf("tuple %d was refused", j.in.Value)
+				}
+			}
+		})
+	}
+	var held atomic.Int64
+	r := holdfasttest.Run(t, upTo(n), through(bolt.Manual(func(_ context.Context, in *bolt.Tuple[int], out *bolt.Collector[int]) error {
+		if jobs <- (job{in, out}); held.Add(1) == n {
+			close(allHeld)
+		}
+		return nil
+	}), holdfast.Tasks(2)), holdfast.Timeout(time.Hour))
+	close(jobs)
+	workers.Wait()
+	r.WantOut(upTo(n)...)
+	r.WantAcked(upTo(n)...)
+	r.WantFailed()
+}
+
+// gather returns a bolt that emits the sum of each n tuples, anchored to them all.
+func gather(n int) bolt.Bolt[int, int] {
+	var held []*bolt.Tuple[int]
+	return bolt.Manual(func(_ context.Context, in *bolt.Tuple[int], out *bolt.Collector[int]) error {
+		if held = append(held, in); len(held) < n {
+			return nil
+		}
+		sum, anchors := 0, []bolt.Anchor{}
+		for _, h := range held {
+			sum, anchors = sum+h.Value, append(anchors, h)
+		}
+		err := out.Emit(sum, anchors[0], anchors[1:]...)
+		for _, h := range held {
+			_ = h.Ack() // refused if the emit was
+		}
+		held = nil
+		return err
+	})
+}
+
+func TestAMessageWaitsForATupleThatIsAnchoredToItTwice(t *testing.T) {
+	for name, messages := range map[string][]int{"one message": {1}, "two messages": {1, 2}} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				var acked seen[int]
+				_, w := start(t, replay.Memory(), spout.Slice(messages).OnAck(acked.onAck), func(in ints) {
+					joined := holdfast.Bolt(holdfast.Bolt(in, "twice", fanOut(2)), "join", gather(2*len(messages)))
+					holdfast.Bolt(holdfast.Bolt(joined, "child", pass()), "grandchild", slow(10*time.Second))
+				})
+				time.Sleep(9 * time.Second)
+				equalSlices(t, "acked early", acked.all(), nil)
+				must(t, w.Wait())
+				equalSlices(t, "acked", sorted(acked.all()), messages)
+			})
+		})
+	}
+}
+
+func TestAJoinedTupleFailsAllItsMessages(t *testing.T) {
+	r := holdfasttest.Run(t, []int{1, 2, 3}, func(in ints) ints {
+		return holdfast.Bolt(holdfast.Bolt(in, "join", gather(3)), "flaky", tap(func(ctx context.Context, _ int) error {
+			if firstAttempt(ctx) {
+				return errBoom
+			}
+			return nil
+		}))
+	})
+	r.WantFailed(1, 2, 3)
+	r.WantAcked(1, 2, 3)
+	r.WantOut(6)
+}
+
+func TestLateAcksOfFailedTreesSettleNothing(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const n = 200_000
+		var held [2]seen[*bolt.Tuple[int]] // by attempt
+		keepThenFail := bolt.Manual(func(ctx context.Context, in *bolt.Tuple[int], out *bolt.Collector[int]) error {
+			held[tuple.From(ctx).Attempt-1].add(in)
+			return out.Emit(in.Value, in)
+		})
+		topology, w := start(t, replay.Memory(), spout.Slice(upTo(n)), func(in ints) {
+			holdfast.Bolt(holdfast.Bolt(in, "keep", keepThenFail), "fail", tap(func(ctx context.Context, _ int) error {
+				if firstAttempt(ctx) {
+					return errBoom
+				}
+				return nil
+			}))
+		})
+		time.Sleep(time.Second)
+		equal(t, "trees with both attempts out", topology.Stats().Trees, 2*n)
+		for attempt, want := range []holdfast.Stats{
+			{Accepted: n, Replayed: n, Pending: n, Trees: n, Bounded: true, Progress: 1},
+			{Accepted: n, Replayed: n, Completed: n, Bounded: true, Progress: 1},
+		} {
+			for _, in := range held[attempt].all() {
+				must(t, in.Ack())
+			}
+			equal(t, "after the acks of an attempt", topology.Stats(), want)
+		}
+		must(t, w.Wait())
+	})
+}
+
+func TestTicksKeepComingWhileQueuesAreFull(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		ticking := func(ticks *atomic.Int32, b bolt.Bolt[int, int]) bolt.Bolt[int, int] {
+			return bolt.PerTask(func(_ context.Context, task *bolt.Task[int]) (bolt.Bolt[int, int], error) {
+				task.OnTick(time.Second, func(context.Context, *bolt.Out[int]) error {
+					ticks.Add(1)
+					return nil
+				})
+				return b, nil
+			})
+		}
+		var full, sibling atomic.Int32
+		start(t, replay.Memory(), counting(), func(in ints) {
+			holdfast.Bolt(in, "full", ticking(&full, slow(100*time.Millisecond)))
+			holdfast.Bolt(in, "stuck", tap(func(ctx context.Context, v int) error {
+				if v == 50 {
+					return hang(ctx)
+				}
+				return nil
+			}))
+			holdfast.Bolt(in, "sibling", ticking(&sibling, pass()))
+		})
+		time.Sleep(20500 * time.Millisecond)
+		equal(t, "ticks of the bolt with the full queue", full.Load(), 20)
+		equal(t, "ticks of its sibling", sibling.Load(), 20)
+	})
+}
+
+func TestOnlyTheTupleThatHangsIsCharged(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const n, culprit = 20_000, 15_500 // late enough for the batches to be large
+		r := holdfasttest.Run(t, upTo(n), through(tap(func(ctx context.Context, v int) error {
+			if v == culprit && firstAttempt(ctx) {
+				return hang(ctx)
+			}
+			return ctx.Err()
+		})))
+		equal(t, "the culprit", onlyFailure(t, r, "work", tuple.Hung).Value, culprit)
+		r.WantOut(upTo(n)...)
+	})
+}
+
+func TestAStopWritesABatchWhoseAgeIsFarOff(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		store := replay.Memory()
+		var sizes seen[int]
+		for _, source := range []spout.Source[int]{emitting(upTo(7)...), emitting[int]()} {
+			_, w := start(t, store, source, func(in ints) {
+				holdfast.Bolt(holdfast.Bolt(in, "slow", slow(20*time.Millisecond)), "write", bolt.Batch(100, time.Hour, func(_ context.Context, items []bolt.Item[int]) error {
+					sizes.add(len(items))
+					return nil
+				}))
+			})
+			time.Sleep(time.Second)
+			began := time.Now()
+			must(t, w.Stop())
+			equal(t, "the length of the stop", time.Since(began), 0)
+		}
+		equalSlices(t, "writes", sizes.all(), []int{7})
+	})
+}
+
+func TestQueuedTuplesOfAFailedAttemptAreSkipped(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var calls atomic.Int32
+		holdfasttest.Run(t, []int{0}, func(in ints) ints {
+			return holdfast.Bolt(holdfast.Bolt(in, "split", fanOut(1000)), "work", tap(func(context.Context, int) error {
+				calls.Add(1)
+				return bolt.Permanent(errBoom)
+			}))
+		}).WantDead(0)
+		equal(t, "calls", calls.Load(), 1)
+	})
+}
+
+func TestExtendKeepsAHeldTupleAlive(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var ended seen[error]
+		r := holdfasttest.Call(t, bolt.Manual(func(ctx context.Context, in *bolt.Tuple[int], _ *bolt.Collector[int]) error {
+			go func() {
+				select {
+				case <-time.After(time.Duration(in.Value) * time.Second):
+				case <-ctx.Done():
+				}
+				ended.add(in.Ack())
+			}()
+			return in.Extend(100 * time.Second)
+		}), 99, 110)
+		r.WantAcked(99)
+		equal(t, "the late one", onlyFailure(t, r, "bolt", tuple.Held).Value, 110)
+		time.Sleep(time.Second)
+		wantError(t, ended.all()[1], bolt.ErrSettled, "timed out")
+	})
+}
+
+func TestAHandlerThatIgnoresCancellationIsNamed(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		release := make(chan struct{})
+		defer close(release)
+		_, w := start(t, replay.Memory(), emitting(1), into(tap(func(context.Context, int) error {
+			<-release
+			return nil
+		})))
+		wantError(t, w.Wait(), holdfast.ErrStuck, "bolt work (task 0)")
+	})
+}
+
+func TestAFewHeldTuplesDoNotPinTheirSegments(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const n = 5000
+		topology, _ := start(t, replay.Memory(), spout.Slice(upTo(n)), into(bolt.Manual(func(_ context.Context, in *bolt.Tuple[int], _ *bolt.Collector[int]) error {
+			if in.Value%100 == 0 {
+				return in.Extend(time.Hour)
+			}
+			return in.Ack()
+		})), holdfast.MaxPending(400))
+		time.Sleep(time.Minute)
+		equal(t, "completed", topology.Stats().Completed, n-n/100)
+	})
+}

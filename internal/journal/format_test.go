@@ -1,0 +1,75 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/holdfast/holdfast/replay"
+)
+
+func encode(messages []Message) []byte {
+	return EncodeSegment(nil, len(messages),
+		func(i int) string { return messages[i].Label },
+		func(dst []byte, i int) []byte { return append(dst, messages[i].Payload...) })
+}
+
+func same(a, b Message) bool { return a.Label == b.Label && bytes.Equal(a.Payload, b.Payload) }
+
+func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		messages := rapid.SliceOfN(rapid.Make[Message](), 1, 20).Draw(t, "messages")
+		value := encode(messages)
+		if got, err := DecodeSegment(value); err != nil || !slices.EqualFunc(got, messages, same) {
+			t.Fatalf("got %v, %v", got, err)
+		}
+		at := rapid.IntRange(0, len(value)-1).Draw(t, "at")
+		flipped := slices.Clone(value)
+		flipped[at] ^= rapid.ByteMin(1).Draw(t, "bits")
+		for _, damaged := range [][]byte{flipped, value[:at]} {
+			if _, err := DecodeSegment(damaged); !errors.Is(err, replay.ErrDamaged) {
+				t.Fatalf("damage gave error %v", err)
+			}
+		}
+	})
+}
+
+func TestANewerFormatIsRefused(t *testing.T) {
+	if _, err := Heads.Decode(seal([]byte{Version + 1, 0})); !errors.Is(err, replay.ErrNewerFormat) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// The fuzzers seal their input, or the checksum would stop nearly all of it.
+
+func FuzzDecodeSegment(f *testing.F) {
+	value := encode([]Message{{"id", []byte("payload")}, {}})
+	f.Add(value[1 : len(value)-checksumBytes])
+	f.Add([]byte{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01})
+	f.Fuzz(func(t *testing.T, body []byte) {
+		messages, err := DecodeSegment(seal(append([]byte{Version}, body...)))
+		if err != nil {
+			if !errors.Is(err, replay.ErrDamaged) {
+				t.Fatal(err)
+			}
+			return
+		}
+		if again, err := DecodeSegment(encode(messages)); err != nil || !slices.EqualFunc(again, messages, same) {
+			t.Fatalf("%v came back as %v, %v", messages, again, err)
+		}
+	})
+}
+
+func FuzzDecodeRecord(f *testing.F) {
+	value := Records.Encode(Record{Label: "id", Payload: []byte("x"), Charged: 1, Failures: []Failure{{Cause: "hung", Time: time.Unix(1, 2)}}})
+	f.Add(value[1 : len(value)-checksumBytes])
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if _, err := Records.Decode(seal(append([]byte{Version}, body...))); err != nil && !errors.Is(err, replay.ErrDamaged) {
+			t.Fatal(err)
+		}
+	})
+}

@@ -1,0 +1,98 @@
+package transport_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Whatever the pace does to the batches, each tuple arrives once, in order, with
+// its own lineage, and the census sees it until its task has moved on.
+func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var parent tuple.Parent
+		queue, stream := transport.NewQueue[int](1), transport.NewStream[int]("stream")
+		stream.Subscribe("bolt", queue, transport.Grouping[int]{})
+		sender := stream.NewSender(&parent, func(func()) {})
+		rootsOf := func(v int) []tuple.Root { return []tuple.Root{tuple.Root(2*v + 1), tuple.Root(2*v + 2)}[:1+v%2] }
+		emitted, taken, released := 0, 0, 0
+		take := func(t *rapid.T) {
+			released = taken
+			b := queue.Take(0)
+			if (b == nil) != (taken == emitted) {
+				t.Fatalf("got batch %v with %d of %d taken", b, taken, emitted)
+			}
+			for i := 0; b != nil && i < len(b.Tuples); i, taken = i+1, taken+1 {
+				var roots []tuple.Root
+				for a := range b.Anchors(i, i+1) {
+					roots = append(roots, a.Root)
+				}
+				if b.Tuples[i].Value != taken || !slices.Equal(roots, rootsOf(taken)) {
+					t.Fatalf("got %d with roots %v, want %d", b.Tuples[i].Value, roots, taken)
+				}
+			}
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"emit": func(t *rapid.T) {
+				for range rapid.IntRange(1, 40).Draw(t, "tuples") {
+					var joint tuple.Joint
+					for _, root := range rootsOf(emitted) {
+						joint.Anchors = append(joint.Anchors, tuple.Anchor{Root: root, Edge: 1})
+					}
+					if parent.Reset(joint.Anchors[0]); len(joint.Anchors) > 1 {
+						parent.ResetJoint(&joint)
+					}
+					sender.EmitTo(transport.NoTask, emitted)
+					emitted++
+				}
+				sender.Flush()
+			},
+			"take": take,
+			"change pace": func(t *rapid.T) {
+				perTuple := time.Millisecond / time.Duration(rapid.IntRange(1, 64).Draw(t, "tuples in a batch"))
+				for range 8 {
+					queue.Observe(1, perTuple, 0)
+				}
+			},
+			"": func(t *rapid.T) {
+				var got, want []tuple.Root
+				queue.Census(func(root tuple.Root) { got = append(got, root) })
+				for v := released; v < emitted; v++ {
+					want = append(want, rootsOf(v)...)
+				}
+				if slices.Sort(got); !slices.Equal(got, want) {
+					t.Fatalf("the census found %v, want %v", got, want)
+				}
+			},
+		})
+	})
+}
+
+func TestATupleCostsNoAllocation(t *testing.T) {
+	var parent tuple.Parent
+	queue, stream := transport.NewQueue[string](2), transport.NewStream[string]("stream")
+	stream.Subscribe("bolt", queue, transport.ByKey(tuple.Hasher(func(v string) string { return v })))
+	sender := stream.NewSender(&parent, func(func()) {})
+	parent.Reset(tuple.Anchor{Root: 1, Edge: 1})
+	round := func() {
+		for range 500 {
+			sender.EmitTo(transport.NoTask, "hold")
+			sender.EmitTo(transport.NoTask, "fast")
+		}
+		sender.Flush()
+		for queue.Take(0) != nil || queue.Take(1) != nil {
+			queue.Observe(1, 1, 0)
+		}
+	}
+	for range 20 {
+		round()
+	}
+	if allocations := testing.AllocsPerRun(20, round); allocations > 0 {
+		t.Errorf("1,000 tuples cost %v allocations", allocations)
+	}
+}

@@ -1,0 +1,87 @@
+package tuple_test
+
+import (
+	"maps"
+	"math"
+	"reflect"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/holdfast/holdfast/tuple"
+)
+
+func hash[T any](v T) uint64 { return tuple.Hasher(func(v T) T { return v })(v) }
+
+func TestHashesAreEqualForEqualContentOnly(t *testing.T) {
+	type value struct {
+		A, B  string
+		Lists [][]int8
+		Map   map[string]*bool
+	}
+	small := rapid.Custom(func(t *rapid.T) value {
+		text := rapid.StringOfN(rapid.Just('x'), 0, 2, -1)
+		return value{
+			text.Draw(t, "a"), text.Draw(t, "b"),
+			rapid.SliceOfN(rapid.SliceOfN(rapid.Int8Range(0, 1), 0, 1), 0, 2).Draw(t, "lists"),
+			rapid.MapOfN(text, rapid.Ptr(rapid.Bool(), true), 0, 3).Draw(t, "map"),
+		}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := small.Draw(t, "one"), small.Draw(t, "other")
+		clone := a
+		if clone.Map = maps.Clone(a.Map); hash(a) != hash(clone) || hash(a) == hash(b) != reflect.DeepEqual(a, b) {
+			t.Fatal("the hashes do not follow the content")
+		}
+	})
+}
+
+func TestHashesOfAwkwardValues(t *testing.T) {
+	type ring struct{ next, prev *ring }
+	r := new(ring)
+	r.next, r.prev = r, r
+	now := time.Now()
+	if hash(r) == hash(new(ring)) || hash(now) != hash(now.Round(0).UTC()) || hash(0.0) != hash(math.Copysign(0, -1)) {
+		t.Error("a cycle, a time or a zero hashes wrongly")
+	}
+}
+
+// Keys choose tasks in every process of a group, so their hashes may never change.
+func TestHashesAreFixed(t *testing.T) {
+	got := [...]uint64{hash("holdfast"), hash(42), hash(struct{ A, B int }{1, 2})}
+	if want := [...]uint64{0x4ddf46ebd3ad850b, 0xa759ea27d4727622, 0x7ee86c281446bef}; got != want {
+		t.Errorf("got %#x, want %#x", got, want)
+	}
+}
+
+func size[T any](v T) int {
+	if sizer := tuple.Sizer[T](); sizer != nil {
+		return sizer(&v)
+	}
+	return 0
+}
+
+func TestSizesCountWhatAValuePointsTo(t *testing.T) {
+	const large = 1 << 20
+	type page struct {
+		Parts []*struct{ Body []byte }
+		Next  *page
+		note  string
+	}
+	body := make([]byte, large)
+	loop := &page{}
+	loop.Next = loop
+	for i, c := range []struct{ got, want int }{
+		{size(7), 0},
+		{size(string(body)), large},
+		{size([]string{string(body), string(body)}), 2 * large},
+		{size(page{Parts: []*struct{ Body []byte }{{body}, nil}, note: string(body)}), 2 * large},
+		{size[any](body), large},
+		{size(loop), 0},
+	} {
+		if c.got < c.want || c.got > c.want+1000 {
+			t.Errorf("case %d: got %d bytes, want about %d", i, c.got, c.want)
+		}
+	}
+}
