@@ -225,9 +225,9 @@ func TestKeysAreDistinctAmongSiblingsAndTheSameOnAReplay(t *testing.T) {
 	}, holdfasttest.ReplayAll())
 	keys, ids := map[string]int{}, map[string]bool{}
 	for _, info := range infos.all() {
-		keys[info.Key]++
+		keys[info.Key()]++
 		ids[info.MessageID] = true
-		must(t, uuid.Validate(info.Key))
+		must(t, uuid.Validate(info.Key()))
 		must(t, uuid.Validate(info.MessageID))
 	}
 	equal(t, "message ids", len(ids), 2)
@@ -241,7 +241,7 @@ func TestKeysDifferWhenAReplayEmitsAnotherValue(t *testing.T) {
 			calls++
 			return calls, nil
 		}))
-		return holdfast.Bolt(unfaithful, "key", bolt.Map(func(ctx context.Context, _ int) (string, error) { return tuple.From(ctx).Key, nil }))
+		return holdfast.Bolt(unfaithful, "key", bolt.Map(func(ctx context.Context, _ int) (string, error) { return tuple.From(ctx).Key(), nil }))
 	}, holdfasttest.ReplayAll())
 	if len(r.Out) != 2 || r.Out[0] == r.Out[1] {
 		t.Errorf("got keys %v", r.Out)

@@ -210,7 +210,7 @@ func TestGuarantee8PendingMessagesAreBounded(t *testing.T) {
 				payload := strings.Repeat("x", c.bytes)
 				var emitted atomic.Int64
 				source := spout.Seekable(func(ctx context.Context, cursor *spout.Cursor[string]) error {
-					for cursor.Emit(ctx, payload, 0) == nil {
+					for cursor.Emit(ctx, payload, uint64(emitted.Load())+1) == nil {
 						emitted.Add(1)
 					}
 					return nil

@@ -21,6 +21,9 @@ var (
 	// ErrDrainTimeout means that tuples were still in flight at the end of a
 	// stop. Their messages stay pending, and are charged no attempt.
 	ErrDrainTimeout = engine.ErrDrainTimeout
+	// ErrIncompatible means that the topology has changed in a way that would
+	// strand or misread stored messages. Nothing has run, and nothing is lost.
+	ErrIncompatible = engine.ErrIncompatible
 	// ErrStuck means that a handler or a spout went on after its context was
 	// cancelled. Its goroutine is still running.
 	ErrStuck = task.ErrStuck

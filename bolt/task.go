@@ -81,7 +81,8 @@ func (t *Task[O]) OnFlush(flush func(ctx context.Context, out *Out[O]) error) {
 // fails the run.
 //
 // Those results come from memory, so an interrupted run with an OnEnd does not
-// resume from its cursors, but reads its input again.
+// resume from its cursors, but reads its input again. If the input has no
+// positions, the next run is refused until it is told to start fresh.
 func (t *Task[O]) OnEnd(end func(ctx context.Context, out *Out[O]) error) {
 	t.hooks.End = append(t.hooks.End, hook(end))
 }

@@ -58,7 +58,7 @@ func TestReplayAllExposesAHandlerThatIsNotIdempotent(t *testing.T) {
 	holdfasttest.Run(t, []int{5, 5}, func(in holdfast.Stream[int]) holdfast.Stream[bolt.None] {
 		return holdfast.Bolt(in, "charge", bolt.Sink(func(ctx context.Context, cents int) error {
 			naive += cents
-			careful[tuple.From(ctx).Key] = cents
+			careful[tuple.From(ctx).Key()] = cents
 			return nil
 		}))
 	}, holdfasttest.ReplayAll()).WantAcked(5, 5)

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/replay"
 )
 
 // The exit statuses.
@@ -32,6 +31,9 @@ const (
 // arguments that are not flags. A setting comes from its flag, or else from the
 // environment (--max-pending is HOLDFAST_MAX_PENDING), or else from the file
 // that --config names, or else from the options.
+//
+// Pending messages are kept in the file .holdfast/NAME.db, unless --store names
+// another store as [replay.Open] reads it.
 //
 // The first SIGINT or SIGTERM drains the topology, and a second ends the
 // program at once. The exit status is 0 for a run that finished or an endless
@@ -72,7 +74,7 @@ func (p program) run(args []string) (status int) {
 	}
 }
 
-func (p program) serve(settings *settings, console *console) error {
+func (p program) serve(settings *settings, console *console) (err error) {
 	t := holdfast.New(p.name)
 	if err := p.wire(t, settings.flags.Args()); err != nil {
 		return fmt.Errorf("%s: %w", p.name, err)
@@ -88,9 +90,14 @@ func (p program) serve(settings *settings, console *console) error {
 		os.Exit(exitInterrupted)
 	})
 	defer stop()
+	store, err := openStore(ctx, p.name, settings.store)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	defer func() { err = errors.Join(err, store.Close()) }()
 	defer summarize()
 	defer console.showProgress(t, began)()
-	return t.Run(ctx, replay.Memory(), settings.options()...)
+	return t.Run(ctx, store, settings.options()...)
 }
 
 // onSignals returns a context that the first signal cancels. The second calls force.

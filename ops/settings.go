@@ -24,6 +24,7 @@ type settings struct {
 	flags, own, ours *pflag.FlagSet
 
 	run        engine.Config
+	store      string
 	configFile string
 	logLevel   slog.Level
 	logJSON    bool
@@ -44,6 +45,7 @@ func newSettings(name string, own *flag.FlagSet, defaults []holdfast.RunOption) 
 
 	f, run := s.ours, &s.run
 	f.StringVar(&s.configFile, configFlag, "", "read settings from a YAML or JSON `file`")
+	f.StringVar(&s.store, "store", "", "the `address` of the pending store: a Redis URL, a path, or memory (default "+defaultStore(name)+")")
 	f.Var(taskCounts(run.Tasks), "tasks", "set a component's number of tasks, as `NAME=N` (may be repeated)")
 	f.DurationVar(&run.Timeout, "timeout", run.Timeout, "how long a handler may run, or a tuple be held")
 	f.DurationVar(&run.DrainTimeout, "drain-timeout", run.DrainTimeout, "how long a stop may take")

@@ -16,16 +16,14 @@ func (f *fence) claim(token string) (epoch uint64) {
 
 // admit reports whether w must be applied, and if so counts it.
 func (f *fence) admit(w Write) (apply bool, err error) {
-	switch {
-	case w.Epoch > f.epoch:
-		return false, ErrRolledBack
-	case w.Epoch < f.epoch || w.Token != f.token:
-		return false, ErrFenced
-	case w.Seq <= f.seq:
+	switch ours := w.Token == f.token && w.Epoch == f.epoch; {
+	case ours && w.Seq <= f.seq:
 		return false, nil
-	case w.Seq > f.seq+1:
+	case ours && w.Seq == f.seq+1, w.Restore && (ours || f.epoch == 0):
+		*f = fence{w.Epoch, w.Token, w.Seq}
+		return true, nil
+	case ours || w.Epoch > f.epoch:
 		return false, ErrRolledBack
 	}
-	f.seq++
-	return true, nil
+	return false, ErrFenced
 }

@@ -6,13 +6,17 @@ import (
 	"iter"
 )
 
-// The errors of a store. Any other error is taken for an outage, and the call
-// is made again.
+// The errors of a store. A running topology stops at one that says that its data
+// is gone or not its own. It takes any other for an outage, and writes again.
 var (
 	// ErrFenced means that the partition has a newer owner.
 	ErrFenced = errors.New("another worker has taken over the partition")
 	// ErrRolledBack means that the store has lost writes that it had confirmed.
 	ErrRolledBack = errors.New("the store has lost writes that it had confirmed")
+	// ErrUnsafe means that a Redis is set up in a way that would lose data.
+	ErrUnsafe = errors.New("it would lose messages")
+	// ErrLocked means that another process has the store's file open.
+	ErrLocked = errors.New("another process is using it")
 	// ErrDamaged means that stored data fails its checks.
 	ErrDamaged = errors.New("the stored data is damaged")
 	// ErrNewerFormat means that a later release wrote the data.
@@ -26,16 +30,15 @@ type Store interface {
 	// epoch, which is higher than any before. Repeated with the current owner's
 	// token, it changes nothing.
 	Claim(ctx context.Context, p Partition, token string) (epoch uint64, err error)
-	// Write applies all of w or none of it, and keeps none of its memory. It
-	// returns once the write is as safe as the store can make it.
+	// Write applies all of w or none of it, and returns once that is as safe as
+	// the store can make it. Unless ctx ends, it keeps none of w's memory.
 	Write(ctx context.Context, p Partition, w Write) error
 	// Get returns the value of each key, or nil where there is none.
 	Get(ctx context.Context, p Partition, keys ...string) ([][]byte, error)
 	// Scan yields the entries whose keys have a prefix, each once, in any
 	// order. The caller may keep them, and may call the store meanwhile.
 	Scan(ctx context.Context, p Partition, prefix string) iter.Seq2[Entry, error]
-	// Partitions returns the names of a topology's partitions that hold
-	// entries. It may name some that do not.
+	// Partitions returns the names of a topology's partitions that hold entries.
 	Partitions(ctx context.Context, topology string) ([]string, error)
 	// Close releases the store. No topology may be running on it.
 	Close() error
@@ -62,6 +65,9 @@ type Write struct {
 	Epoch uint64
 	Token string
 	Seq   uint64
+	// Restore marks a write that makes up for all before it. It applies even if
+	// it is ahead of the store, unless the store knows of another owner.
+	Restore bool
 
 	Clear   bool
 	Deletes []string

@@ -6,5 +6,6 @@
 // keeps failing. So a spout has no pending map of its own.
 //
 // [Func] makes a source of such a loop, and [Seekable] of one that can be read
-// again from a position. [Lines], [Slice], [Chan] and [Seq] are built in.
+// again from a position. [Lines], [Slice], [Chan], [Seq], [Inbox], [HTTP],
+// [Socket] and [RedisStream] are built in.
 package spout

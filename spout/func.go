@@ -74,7 +74,8 @@ type Cursor[T any] struct{ in core.Intake[T] }
 // an earlier run emitted.
 func (c *Cursor[T]) Position() uint64 { return c.in.Position() }
 
-// Emit is like [Out.Emit]. Next is the position at which reading would resume after v.
+// Emit is like [Out.Emit]. Next is the position at which reading would resume
+// after v, and must rise with each message.
 func (c *Cursor[T]) Emit(ctx context.Context, v T, next uint64) error {
 	_, err := c.in.Emit(ctx, "", next, v)
 	return err

@@ -107,6 +107,7 @@ func (q *Queue[T]) wait(index int) {
 func (q *Queue[T]) Take(task int) *tuple.Batch[T] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.unpark(task) // a signal left over from an earlier wait may have woken it
 	r := &q.tasks[task]
 	q.recycle(r.inHand)
 	r.inHand = nil

@@ -80,7 +80,8 @@ func Join(destination uint64, parents ...*Parent) Joint {
 	}
 	for i, p := range parents {
 		// The position keeps a parent that is given twice from cancelling itself.
-		to := destination + uint64(i)*golden
+		// Unmixed, its steps would too often match those of the seed.
+		to := mix(destination + uint64(i))
 		edge := p.Edge(to)
 		p.Children ^= edge
 		if p.Root != 0 {

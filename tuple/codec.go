@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 
@@ -23,9 +24,14 @@ type Codec[T any] struct {
 	Append func(dst []byte, v *T) ([]byte, error)
 	// Decode fills a zero value, which then shares no memory with src.
 	Decode func(src []byte, v *T) error
-	// Plain reports that a copy of a value can never change and always encodes,
-	// so that there is no need to encode it before it is stored.
+	// Plain reports that a copy of a value can never change, so that there is no
+	// need to encode it before it is stored. It is sure to encode then, if it
+	// passes Check or there is none.
 	Plain bool
+	Check func(v *T) error
+	// Schema has the stored kind of each part of a value, by its path, such as
+	// "value.items[].sku". A codec reads what another wrote if it has all its entries.
+	Schema map[string]string
 }
 
 // NewCodec returns the codec of T. If T would not survive the trip, it returns
@@ -33,6 +39,7 @@ type Codec[T any] struct {
 func NewCodec[T any]() (Codec[T], error) {
 	for _, direct := range directCodecs {
 		if codec, ok := direct.(Codec[T]); ok {
+			codec.Schema = maps.Clone(codec.Schema)
 			return codec, nil
 		}
 	}
@@ -51,11 +58,13 @@ var directCodecs = []any{
 	Codec[string]{
 		Append: func(dst []byte, v *string) ([]byte, error) { return append(dst, *v...), nil },
 		Decode: func(src []byte, v *string) error { *v = string(src); return nil },
+		Schema: map[string]string{rootPath: "raw bytes"},
 		Plain:  true,
 	},
 	Codec[[]byte]{
 		Append: func(dst []byte, v *[]byte) ([]byte, error) { return append(dst, *v...), nil },
 		Decode: func(src []byte, v *[]byte) error { *v = bytes.Clone(src); return nil },
+		Schema: map[string]string{rootPath: "raw bytes"},
 	},
 	varintCodec[int](),
 	varintCodec[int64](),
@@ -73,7 +82,8 @@ func varintCodec[T int | int64 | uint64]() Codec[T] {
 			*v = T(x)
 			return nil
 		},
-		Plain: true,
+		Plain:  true,
+		Schema: map[string]string{rootPath: "varint"},
 	}
 }
 
@@ -89,38 +99,49 @@ func msgpCodec[T any]() Codec[T] {
 			_, err := any(v).(msgpMethods).UnmarshalMsg(src)
 			return err
 		},
+		Schema: map[string]string{rootPath: "msgp"},
 	}
 }
 
 func cborCodec[T any](shape shape) Codec[T] {
-	return Codec[T]{
+	needsUTC := timeFinder[T](hasOffsetSeconds)
+	codec := Codec[T]{
 		Append: func(dst []byte, v *T) ([]byte, error) {
 			if shape.open {
 				if err := inspectValue(reflect.ValueOf(v).Elem(), 0); err != nil {
 					return dst, fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
 				}
 			}
-			buffer := bytes.NewBuffer(dst)
-			if err := cborEncoder.MarshalToBuffer(v, buffer); err != nil {
+			buffer, encoder := bytes.NewBuffer(dst), cborEncoder
+			if needsUTC != nil && needsUTC(v) {
+				encoder = cborEncoderUTC
+			}
+			if err := encoder.MarshalToBuffer(v, buffer); err != nil {
 				return dst, fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
 			}
 			return buffer.Bytes(), nil
 		},
 		Decode: func(src []byte, v *T) error { return cborDecoder.Unmarshal(src, v) },
 		Plain:  !shape.mutable,
+		Schema: shape.schema,
 	}
+	if tooFar := timeFinder[T](beyondRFC3339); tooFar != nil {
+		codec.Check = func(v *T) error {
+			if tooFar(v) {
+				return fmt.Errorf("the value %w: it has a time outside the years 0 to 9999", ErrNotEncodable)
+			}
+			return nil
+		}
+	}
+	return codec
 }
 
 // The modes keep whatever the defaults would round off or refuse: nanoseconds
 // and zone offsets, pointers to zero, invalid UTF-8, and long lists.
 var (
-	cborEncoder = must(cbor.EncOptions{
-		Time:          cbor.TimeRFC3339Nano,
-		OmitEmpty:     cbor.OmitEmptyGoValue,
-		NaNConvert:    cbor.NaNConvertNone,
-		TextMarshaler: cbor.TextMarshalerTextString,
-	}.UserBufferEncMode())
-	cborDecoder = must(cbor.DecOptions{
+	cborEncoder    = newEncoder(cbor.TimeRFC3339Nano)
+	cborEncoderUTC = newEncoder(cbor.TimeRFC3339NanoUTC)
+	cborDecoder    = must(cbor.DecOptions{
 		MaxNestedLevels:   2 * maxNesting,
 		MaxArrayElements:  math.MaxInt32,
 		MaxMapPairs:       math.MaxInt32,
@@ -131,6 +152,15 @@ var (
 		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 	}.DecMode())
 )
+
+func newEncoder(times cbor.TimeMode) cbor.UserBufferEncMode {
+	return must(cbor.EncOptions{
+		Time:          times,
+		OmitEmpty:     cbor.OmitEmptyGoValue,
+		NaNConvert:    cbor.NaNConvertNone,
+		TextMarshaler: cbor.TextMarshalerTextString,
+	}.UserBufferEncMode())
+}
 
 func must[T any](v T, err error) T {
 	if err != nil {

@@ -100,6 +100,21 @@ func TestATimeKeepsItsNanosecondsAndItsOffset(t *testing.T) {
 	}
 }
 
+func TestATimeWhoseOffsetHasSecondsKeepsItsInstant(t *testing.T) {
+	type person struct {
+		Born     time.Time
+		Children []*person
+	}
+	born := time.Date(1900, 1, 1, 0, 0, 0, 0, time.FixedZone("AMT", 19*60+32))
+	if back := roundTrip(t, person{Children: []*person{nil, {Born: born}}}).Children[1].Born; !back.Equal(born) {
+		t.Errorf("%v came back as %v", born, back)
+	}
+}
+
+type oneWay int
+
+func (oneWay) MarshalText() ([]byte, error) { return []byte("text"), nil }
+
 func TestAFieldCanBeAdded(t *testing.T) {
 	type before struct{ Name string }
 	type after struct {
@@ -146,14 +161,15 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 	cycle.Next = cycle
 	for says, err := range map[string]error{
 		"field text of tuple_test.stamped is unexported": refusal[map[string][]struct{ Deep *stamped }](),
-		"holds a chan":                 refusal[struct{ Done chan int }](),
-		"holds a func":                 refusal[func()](),
-		"interface io.Reader":          refusal[struct{ Body io.Reader }](),
-		"stored name of another field": refusal[shadowed](),
-		"embeds time.Time":             refusal[timed](),
-		"field Token":                  refusal[skipped](),
-		"cyclic":                       valueRefusal(cycle),
-		"holds a int,":                 valueRefusal(map[string]any{"n": 1}),
+		"holds a chan":                              refusal[struct{ Done chan int }](),
+		"holds a func":                              refusal[func()](),
+		"interface io.Reader":                       refusal[struct{ Body io.Reader }](),
+		"stored name of another field":              refusal[shadowed](),
+		"embeds time.Time":                          refusal[timed](),
+		"field Token":                               refusal[skipped](),
+		"only one of MarshalText and UnmarshalText": refusal[struct{ Level *oneWay }](),
+		"cyclic":                                    valueRefusal(cycle),
+		"holds a int,":                              valueRefusal(map[string]any{"n": 1}),
 	} {
 		if !errors.Is(err, tuple.ErrNotEncodable) || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)

@@ -60,6 +60,8 @@ func (c *canonical) append(dst []byte, v reflect.Value) []byte {
 		return c.appendStruct(dst, v)
 	case kind == reflect.Array:
 		return c.appendElements(dst, v)
+	case kind != reflect.Slice && !v.CanInterface():
+		// An unexported reference tends to lead to shared things, which others are writing.
 	case kind == reflect.Interface && !v.IsNil():
 		return c.append(append(dst, v.Elem().Type().String()...), v.Elem())
 	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:

@@ -38,9 +38,9 @@ func TestHashesAreEqualForEqualContentOnly(t *testing.T) {
 }
 
 func TestHashesOfAwkwardValues(t *testing.T) {
-	type ring struct{ next, prev *ring }
+	type ring struct{ Next, Prev *ring }
 	r := new(ring)
-	r.next, r.prev = r, r
+	r.Next, r.Prev = r, r
 	now := time.Now()
 	if hash(r) == hash(new(ring)) || hash(now) != hash(now.Round(0).UTC()) || hash(0.0) != hash(math.Copysign(0, -1)) {
 		t.Error("a cycle, a time or a zero hashes wrongly")

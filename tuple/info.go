@@ -16,10 +16,20 @@ type Info struct {
 	MessageID string
 	// Attempt counts from 1.
 	Attempt int
-	// Key is an idempotency key for this tuple, in the form of a UUID. It
-	// differs among siblings and between different values, and is the same on
-	// a replay in which the bolts above emit the same values in the same order.
-	Key string
+
+	tuple interface{ key() string }
+}
+
+// Key returns an idempotency key for the tuple, in the form of a UUID. It differs
+// among siblings and between different values, and is the same on a replay in
+// which the bolts above emit the same values in the same order.
+//
+// It reads all of the value, but for what lies behind unexported pointers and maps.
+func (i Info) Key() string {
+	if i.tuple == nil {
+		return ""
+	}
+	return i.tuple.key()
 }
 
 type infoKey struct{}
@@ -78,10 +88,20 @@ func (id ID) UUID() uuid.UUID {
 }
 
 // Describe returns the Info of the tuple with value v at a path in a message's tree.
-func Describe[T any](id ID, attempt int, path uint64, v *T) Info {
-	message := id.UUID()
-	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 128), message[:]...), path)
-	key := uuid.UUID(xxh3.Hash128(appendCanonical(seed, v)).Bytes())
+func Describe[T any](id ID, attempt int, path uint64, v T) Info {
+	return Info{id.String(), attempt, &described[T]{id, path, v}}
+}
+
+type described[T any] struct {
+	id    ID
+	path  uint64
+	value T
+}
+
+func (d *described[T]) key() string {
+	message := d.id.UUID()
+	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 128), message[:]...), d.path)
+	key := uuid.UUID(xxh3.Hash128(appendCanonical(seed, &d.value)).Bytes())
 	key[6], key[8] = key[6]&0x0F|0x80, key[8]&0x3F|0x80 // version 8: a UUID of our own making
-	return Info{MessageID: id.String(), Attempt: attempt, Key: key.String()}
+	return key.String()
 }

@@ -15,6 +15,8 @@ import (
 // maxNesting is how deep a stored value may be. A cycle is deeper.
 const maxNesting = 1000
 
+const rootPath = "value"
+
 var timeType = reflect.TypeFor[time.Time]()
 
 // shape is what the codec must know of a type that survives encoding.
@@ -22,13 +24,14 @@ type shape struct {
 	// mutable: a copy shares memory with its original, or runs the user's code to encode.
 	mutable bool
 	// open: the type is recursive or holds interfaces, so each value must be looked at.
-	open bool
+	open   bool
+	schema map[string]string
 }
 
 // inspect looks for the parts of t that the encoder would drop without a word.
 func inspect(t reflect.Type) (shape, error) {
-	var w typeWalk
-	err := w.visit(t, "it")
+	w := typeWalk{shape: shape{schema: map[string]string{}}}
+	err := w.visit(t, rootPath, "it")
 	return w.shape, err
 }
 
@@ -37,31 +40,36 @@ type typeWalk struct {
 	above []reflect.Type
 }
 
-func (w *typeWalk) visit(t reflect.Type, place string) error {
+// visit checks the type at a path. The place names it in errors.
+func (w *typeWalk) visit(t reflect.Type, path, place string) error {
+	w.schema[path] = storedKind(t)
 	switch {
 	case t == timeType:
 		return nil
 	case slices.Contains(w.above, t):
 		w.open = true
 		return nil
-	case marshalsItself(t):
+	case t.Kind() != reflect.Pointer && marshalsItself(t):
 		w.mutable = true
-		return checkEmbedding(t)
+		return cmp.Or(checkEmbedding(t), checkMarshalers(t, place))
 	}
 	w.above = append(w.above, t)
 	defer func() { w.above = w.above[:len(w.above)-1] }()
 
 	switch t.Kind() {
 	case reflect.Struct:
-		return w.visitFields(t, map[string]bool{})
+		return w.visitFields(t, path)
 	case reflect.Array:
-		return w.visit(t.Elem(), place)
-	case reflect.Slice, reflect.Pointer:
+		return w.visit(t.Elem(), path+"[]", place)
+	case reflect.Pointer:
 		w.mutable = true
-		return w.visit(t.Elem(), place)
+		return w.visit(t.Elem(), path, place)
+	case reflect.Slice:
+		w.mutable = true
+		return w.visit(t.Elem(), path+"[]", place)
 	case reflect.Map:
 		w.mutable = true
-		return cmp.Or(w.visit(t.Key(), place), w.visit(t.Elem(), place))
+		return cmp.Or(w.visit(t.Key(), path+"[key]", place), w.visit(t.Elem(), path+"[]", place))
 	case reflect.Interface:
 		w.mutable, w.open = true, true
 		if t.NumMethod() > 0 {
@@ -73,9 +81,26 @@ func (w *typeWalk) visit(t reflect.Type, place string) error {
 	return nil
 }
 
+// storedKind gives one name to types that can read each other's encodings.
+func storedKind(t reflect.Type) string {
+	switch zero := reflect.Zero(t); {
+	case t == timeType:
+		return "time"
+	case marshalsItself(t):
+		return "its own encoding"
+	case zero.CanInt(), zero.CanUint():
+		return "integer"
+	case zero.CanFloat():
+		return "float"
+	case t.Kind() == reflect.Array:
+		return fmt.Sprintf("array of %d", t.Len())
+	}
+	return t.Kind().String()
+}
+
 // visitFields checks the fields of t, and of the structs that t embeds, which
-// share one set of names.
-func (w *typeWalk) visitFields(t reflect.Type, names map[string]bool) error {
+// are stored as its own.
+func (w *typeWalk) visitFields(t reflect.Type, path string) error {
 	if err := checkEmbedding(t); err != nil {
 		return err
 	}
@@ -83,6 +108,7 @@ func (w *typeWalk) visitFields(t reflect.Type, names map[string]bool) error {
 		place := fmt.Sprintf("field %s of %v", field.Name, t)
 		tag := cmp.Or(field.Tag.Get("cbor"), field.Tag.Get("json"))
 		name, _, _ := strings.Cut(tag, ",")
+		fieldPath := path + "." + cmp.Or(name, field.Name)
 		var err error
 		switch {
 		case field.Name == "_":
@@ -91,16 +117,15 @@ func (w *typeWalk) visitFields(t reflect.Type, names map[string]bool) error {
 		case tag == "-":
 			err = fmt.Errorf("%s is tagged `json:\"-\"` and would be lost: name it in a cbor tag, or tag it `cbor:\"-\"`", place)
 		case field.Anonymous && name == "" && field.Type.Kind() == reflect.Struct:
-			err = w.visitFields(field.Type, names)
+			err = w.visitFields(field.Type, path)
 		case !field.IsExported():
 			err = fmt.Errorf("%s is unexported and would be lost: export it, or tag it `cbor:\"-\"`", place)
 		case field.Anonymous && name == "" && field.Type.Kind() == reflect.Pointer:
 			err = fmt.Errorf("%s is an embedded pointer: give it a name", place)
-		case names[cmp.Or(name, field.Name)]:
+		case w.schema[fieldPath] != "":
 			err = fmt.Errorf("%s has the stored name of another field", place)
 		default:
-			names[cmp.Or(name, field.Name)] = true
-			err = w.visit(field.Type, place)
+			err = w.visit(field.Type, fieldPath, place)
 		}
 		if err != nil {
 			return err
@@ -123,14 +148,38 @@ func checkEmbedding(t reflect.Type) error {
 	return nil
 }
 
+// marshalers are the pairs of methods that the encoder looks for, in its order.
+var marshalers = [][2]reflect.Type{
+	{reflect.TypeFor[cbor.Marshaler](), reflect.TypeFor[cbor.Unmarshaler]()},
+	{reflect.TypeFor[encoding.BinaryMarshaler](), reflect.TypeFor[encoding.BinaryUnmarshaler]()},
+	{reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[encoding.TextUnmarshaler]()},
+}
+
+// marshalsItself reports whether t has a method that the encoder or the decoder would call.
 func marshalsItself(t reflect.Type) bool {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
 	has := reflect.PointerTo(t).Implements
-	return has(reflect.TypeFor[cbor.Marshaler]()) && has(reflect.TypeFor[cbor.Unmarshaler]()) ||
-		has(reflect.TypeFor[encoding.BinaryMarshaler]()) && has(reflect.TypeFor[encoding.BinaryUnmarshaler]()) ||
-		has(reflect.TypeFor[encoding.TextMarshaler]()) && has(reflect.TypeFor[encoding.TextUnmarshaler]())
+	stringLike := t.Kind() == reflect.String || t.Kind() == reflect.Slice
+	return has(marshalers[0][1]) || slices.ContainsFunc(marshalers, func(pair [2]reflect.Type) bool { return has(pair[0]) || stringLike && has(pair[1]) })
+}
+
+func checkMarshalers(t reflect.Type, place string) error {
+	for _, pair := range marshalers {
+		switch out, in := reflect.PointerTo(t).Implements(pair[0]), reflect.PointerTo(t).Implements(pair[1]); {
+		case out && in:
+			return nil
+		case out || in:
+			return fmt.Errorf("%s holds %v, which has only one of %s and %s: add the other", place, t, pair[0].Method(0).Name, pair[1].Method(0).Name)
+		}
+	}
+	return nil
+}
+
+// stored reports whether the encoder looks at a field.
+func stored(field reflect.StructField) bool {
+	return (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct) && field.Tag.Get("cbor") != "-"
 }
 
 // inspectValue checks what the type alone cannot tell: that v is not cyclic,
@@ -154,7 +203,7 @@ func inspectValue(v reflect.Value, depth int) error {
 		err = inspectValue(v.Elem(), depth+1)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			if err == nil && (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct) && field.Tag.Get("cbor") != "-" {
+			if err == nil && stored(field) {
 				err = inspectValue(value, depth+1)
 			}
 		}

@@ -31,6 +31,8 @@ type Handler[I, O any] struct {
 	Each   func(Out[O]) func(context.Context, I) error
 	Batch  *Batch[I]
 	Manual func(Collector[O]) func(context.Context, I, Held) error
+	// Guarded handlers are retried in place, behind a circuit breaker.
+	Guarded bool
 	Hooks[O]
 }
 

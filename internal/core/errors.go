@@ -6,8 +6,11 @@ import (
 	"runtime/debug"
 )
 
-// MaxMessageBytes is the largest encoded message that a spout may emit.
-const MaxMessageBytes = 32 << 20
+// The largest encoded message, and the longest id, that a spout may emit.
+const (
+	MaxMessageBytes = 32 << 20
+	MaxLabelBytes   = 1024
+)
 
 // The errors that spouts and bolts meet. Their packages export and explain them.
 var (
@@ -15,6 +18,9 @@ var (
 	ErrTooLarge = fmt.Errorf("larger than the limit of %d MiB for a message", MaxMessageBytes>>20)
 	ErrSettled  = errors.New("the tuple already has its verdict")
 )
+
+// ErrGoexit reports user code that neither returned nor panicked.
+var ErrGoexit = errors.New("ended its goroutine, as runtime.Goexit or a test's Fatal does")
 
 type permanent struct{ error }
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -40,10 +41,20 @@ type Input struct {
 	Eager bool
 	// Files are the paths that are read.
 	Files []string
+	// Open, if set, gets hold of the input before the run starts. What it
+	// returns, if anything, is called when the run has ended.
+	Open func(ctx context.Context, env Env) (release func(), err error)
 	// Label, if set, names a message by its position.
 	Label func(position uint64) string
 	// Progress, if set, returns the share of the input that has been read.
 	Progress func() float64
+}
+
+// Env is what a source may use of its worker.
+type Env struct {
+	Log *slog.Logger
+	// Warn logs a line, unless the same message was logged just now.
+	Warn func(message string, args ...any)
 }
 
 // Intake is where one partition's messages enter the engine. It is safe for
@@ -57,6 +68,8 @@ type Intake[T any] interface {
 	Keep(v T) error
 	// Sync returns once all that was emitted is in the store.
 	Sync(ctx context.Context) error
+	// Refusal says why an emit would have to wait for long, or would fail.
+	Refusal() error
 	// ID returns the id of an emitted message.
 	ID(label string, seq uint64) tuple.ID
 	// Position returns where reading resumes.

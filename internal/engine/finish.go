@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
@@ -41,9 +42,22 @@ func (r *Run) awaitFinished(ctx context.Context, sources []source.Runner) error 
 	for _, s := range sources {
 		s.End()
 	}
-	for _, s := range sources {
-		if err := s.AwaitFinished(ctx); err != nil {
-			return err
+	// A callback may emit into another spout, and a dead letter be redriven, at
+	// any time. So wait until all is still, bar that, and wait for what slipped in.
+	for before, stopped := int64(-1), false; ; {
+		var arrived int64
+		for _, s := range sources {
+			if err := s.AwaitFinished(ctx); err != nil {
+				return err
+			}
+			arrived += s.Counts().Accepted
+		}
+		if stopped {
+			break
+		}
+		stopped, before = arrived == before, arrived
+		for i := 0; stopped && i < len(sources); i++ {
+			sources[i].Stop(time.Time{})
 		}
 	}
 	return r.checkDeadLetters(ctx)
@@ -58,7 +72,7 @@ func (r *Run) retryDeadLetters(ctx context.Context) error {
 
 // listLeftDead notes the dead letters of an earlier bounded run, before this one can add any.
 func (r *Run) listLeftDead(ctx context.Context) error {
-	if !r.graph.bounded() || r.dead() == 0 {
+	if r.dead() == 0 {
 		return nil
 	}
 	return r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {

@@ -18,6 +18,7 @@ import (
 var (
 	ErrInterrupted  = errors.New("the run was interrupted before the end of its input")
 	ErrDeadLetters  = errors.New("the results are withheld because of dead letters")
+	ErrIncompatible = errors.New("it does not fit the messages that are stored")
 	ErrDrainTimeout = errors.New("the stop did not drain in time")
 )
 
@@ -27,7 +28,11 @@ type Run struct {
 	store  replay.Store
 	config Config
 	worker *worker.Worker
-	record journal.RunLog
+	// log is the run's own partition.
+	log       *journal.Log
+	probation *source.Probation
+	// releases let go of the spouts' inputs.
+	releases []func()
 	// sources are the spouts, and then the bolts' own in the bolts' order.
 	sources []source.Runner
 	// leftDead is the dead letters that an earlier bounded run left.
@@ -54,6 +59,11 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 	defer r.worker.Abort()
 	ctx, r.interrupt = context.WithCancel(ctx)
 	defer r.interrupt()
+	defer func() {
+		for _, release := range r.releases {
+			release()
+		}
+	}()
 
 	if err := r.open(ctx); err != nil {
 		for _, b := range r.graph.Bolts {

@@ -31,20 +31,21 @@ func (r *Run) stop(spouts []chan struct{}, finished bool) {
 		r.fatal(do(ctx))
 	}
 	r.interrupt()
+	horizon := began.Add(retryHorizon)
 	for _, s := range r.graph.Spouts {
-		s.Stop()
+		s.Stop(horizon)
 	}
 	if !finished {
 		stage(r.worker.Alive, deliverShare, func(ctx context.Context) error {
 			awaitAll(ctx, spouts)
-			_ = r.drain(ctx, began.Add(retryHorizon)) // what is left is for the next stage
+			_ = r.drain(ctx, horizon) // what is left is for the next stage
 			return nil
 		})
 		for _, s := range r.sources {
 			s.Hold()
 		}
 		stage(r.worker.Alive, drainShare, func(ctx context.Context) error {
-			if r.drain(ctx, began) != nil && r.worker.Alive.Err() == nil {
+			if r.drain(ctx, horizon) != nil && r.worker.Alive.Err() == nil {
 				return fmt.Errorf("%w (%v): what was in flight stays pending, and may be repeated", ErrDrainTimeout, r.config.DrainTimeout)
 			}
 			return nil
@@ -61,10 +62,10 @@ func (r *Run) stop(spouts []chan struct{}, finished bool) {
 func (r *Run) drain(ctx context.Context, horizon time.Time) error {
 	idle := func(sources []source.Runner) (err error) {
 		for _, s := range sources {
-			s.Stop()
+			s.Stop(horizon)
 		}
 		for _, s := range sources {
-			err = errors.Join(err, s.AwaitIdle(ctx, horizon))
+			err = errors.Join(err, s.AwaitIdle(ctx))
 		}
 		return err
 	}
@@ -83,7 +84,7 @@ func (r *Run) drain(ctx context.Context, horizon time.Time) error {
 // release ends the tasks and waits for the spouts.
 func (r *Run) release(ctx context.Context, spouts []chan struct{}) (err error) {
 	for _, s := range r.sources {
-		s.Stop()
+		s.Stop(time.Now())
 	}
 	for _, b := range r.graph.Bolts {
 		b.Abort()
@@ -113,18 +114,18 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 		return err
 	}
 	finished = finished && !r.failed()
-	if err := r.record.Save(ctx, journal.Run{Finished: finished}); err != nil || !finished {
+	if err := r.save(ctx, journal.Run{Finished: finished}); err != nil {
 		return err
 	}
 	for _, s := range r.sources {
-		if err := s.Remove(ctx); err != nil {
+		if err := s.Remove(ctx, finished); err != nil {
 			return err
 		}
 	}
-	if r.dead() > 0 {
+	if !finished || r.dead() > 0 {
 		return nil // the mark stays with the dead letters, until the next start removes both
 	}
-	return r.record.Remove(ctx)
+	return r.log.Clear(ctx)
 }
 
 func (r *Run) failed() bool {

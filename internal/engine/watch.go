@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	stragglersEvery = time.Second
+	tidyEvery = time.Second
 	// A stalled source has its bolts flushed again and again, for the sake of
 	// tuples that other goroutines emit later. The pause doubles between these.
 	firstFlushPause = 5 * time.Millisecond
@@ -21,8 +21,8 @@ const (
 func (r *Run) watch(ctx context.Context) {
 	samples := time.NewTicker(r.config.Timeout / task.SamplesPerTimeout)
 	defer samples.Stop()
-	stragglers := time.NewTicker(stragglersEvery)
-	defer stragglers.Stop()
+	chores := time.NewTicker(tidyEvery)
+	defer chores.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -34,10 +34,11 @@ func (r *Run) watch(ctx context.Context) {
 			for _, b := range r.graph.Bolts {
 				b.Sample()
 			}
-		case <-stragglers.C:
+		case <-chores.C:
 			for _, s := range r.sources {
-				s.MoveOutStragglers()
+				s.Tidy()
 			}
+			r.reviewProbation(ctx)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package journal
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -27,6 +28,9 @@ const (
 
 // Key returns the key of the entry with a sequence number. Keys sort as their numbers do.
 func (k Kind) Key(seq uint64) string { return fmt.Sprintf("%s%016x", k, seq) }
+
+// Has reports whether a key is of this kind.
+func (k Kind) Has(key string) bool { return strings.HasPrefix(key, string(k)) }
 
 func (k Kind) seq(key string) (uint64, error) {
 	seq, err := strconv.ParseUint(key[len(k):], 16, 64)

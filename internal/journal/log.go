@@ -20,9 +20,6 @@ const (
 // Log is the owner's end of a partition. One goroutine at a time may commit.
 type Log struct {
 	Reader
-	// Outage, if set, hears each error that a commit is going to retry.
-	Outage func(err error)
-
 	epoch uint64
 	token string
 	seq   uint64
@@ -38,19 +35,40 @@ func Claim(ctx context.Context, store replay.Store, p replay.Partition) (*Log, e
 	return l, nil
 }
 
-// Commit applies a write. It outlasts an outage by sending the same write again,
-// so it fails only for good, or when ctx ends. The Log is then of no more use.
+// Commit applies a write. It outlasts an outage by sending the write again, so
+// it fails only for good, or when ctx ends. The Log is then of no more use,
+// but for writes that restore.
 func (l *Log) Commit(ctx context.Context, w replay.Write) error {
+	return l.Revise(ctx, w, func(error) (replay.Write, bool) { return w, false })
+}
+
+// Revise is Commit for a write that may grow while the store refuses it. After
+// each error it calls revise, which returns what to send next, and whether that
+// has changed. A changed write must have the effect of the earlier ones, and more.
+//
+// So deletes that would free a full store never wait behind a write that needs
+// the room, and a store that has rolled back can be restored.
+func (l *Log) Revise(ctx context.Context, w replay.Write, revise func(cause error) (replay.Write, bool)) error {
 	l.seq++
-	w.Epoch, w.Token, w.Seq = l.epoch, l.token, l.seq
+	revised := false
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+		w.Epoch, w.Token, w.Seq = l.epoch, l.token, l.seq
 		err := l.Store.Write(ctx, l.Partition, w)
-		if err == nil || ctx.Err() != nil || final(err) {
+		if err == nil && revised {
+			// An earlier version may have been the one that counted.
+			l.seq++
+			w.Restore, revised = false, false
+			continue
+		}
+		rolledBack := errors.Is(err, replay.ErrRolledBack)
+		if err == nil || ctx.Err() != nil || final(err) || rolledBack && w.Restore {
 			return l.wrap(err)
 		}
-		if l.Outage != nil {
-			l.Outage(err)
+		var changed bool
+		if w, changed = revise(err); rolledBack && !changed {
+			return l.wrap(err)
 		}
+		revised = revised || changed
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -60,8 +78,7 @@ func (l *Log) Commit(ctx context.Context, w replay.Write) error {
 }
 
 func final(err error) bool {
-	return errors.Is(err, replay.ErrFenced) || errors.Is(err, replay.ErrRolledBack) ||
-		errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrNewerFormat)
+	return errors.Is(err, replay.ErrFenced) || errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrNewerFormat)
 }
 
 func (r Reader) wrap(err error) error {

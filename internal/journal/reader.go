@@ -46,6 +46,19 @@ func Scan[T any](ctx context.Context, r Reader, kind Kind, decode func([]byte) (
 	return nil
 }
 
+// Keys returns the keys of the entries that hold messages.
+func (r Reader) Keys(ctx context.Context) (keys []string, err error) {
+	for entry, err := range r.Store.Scan(ctx, r.Partition, "") {
+		if err != nil {
+			return nil, r.wrap(err)
+		}
+		if entry.Key != HeadKey {
+			keys = append(keys, entry.Key)
+		}
+	}
+	return keys, nil
+}
+
 // Records returns the records of a kind that have the given numbers.
 func (r Reader) Records(ctx context.Context, kind Kind, seqs []uint64) (map[uint64]Record, error) {
 	keys := make([]string, len(seqs))

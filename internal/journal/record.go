@@ -23,6 +23,15 @@ type Head struct {
 	// UUID is random, and the base of the ids of the partition's messages.
 	UUID uuid.UUID `cbor:"uuid"`
 	Cursor
+	Trial Trial `cbor:"trial,omitzero"`
+}
+
+// Trial is the group of messages that is running on probation, if Size is not zero.
+type Trial struct {
+	// Size is 1 only if nothing else is running in the process.
+	Size  int    `cbor:"size"`
+	First uint64 `cbor:"first"`
+	Last  uint64 `cbor:"last"`
 }
 
 // Cursor is where a partition goes on after a restart.

@@ -12,35 +12,25 @@ var runs = NewFormat[Run]()
 
 // Run is the one entry of a run's own partition.
 type Run struct {
-	// Running is set from a start until a stop. Found at a start, it means a crash.
-	Running bool `cbor:"running,omitempty"`
+	// Starts counts the starts since the run last came to a stop, or got through
+	// a probation. At a start, each of them is a crash.
+	Starts int `cbor:"starts,omitempty"`
 	// Finished means that whatever else is stored of the run is left over, and
 	// that the next start begins anew.
 	Finished bool `cbor:"finished,omitempty"`
+	// Manifest has the schema of each source whose messages are stored.
+	Manifest map[string]map[string]string `cbor:"manifest"`
 }
 
-// RunLog is the owner's end of a run's own partition.
-type RunLog struct{ log *Log }
+// LoadRun returns what was last saved of a run, if anything.
+func LoadRun(ctx context.Context, r Reader) (Run, bool, error) { return Load(ctx, r, runKey, runs) }
 
-// ClaimRun takes over a run, and returns what was last saved of it, if anything.
-func ClaimRun(ctx context.Context, store replay.Store, p replay.Partition) (RunLog, *Run, error) {
-	log, err := Claim(ctx, store, p)
-	if err != nil {
-		return RunLog{}, nil, err
-	}
-	run, found, err := Load(ctx, log.Reader, runKey, runs)
-	if !found {
-		return RunLog{log}, nil, err
-	}
-	return RunLog{log}, &run, nil
+// SaveRun replaces the entry of a run's own partition.
+func (l *Log) SaveRun(ctx context.Context, run Run) error {
+	return l.Commit(ctx, replay.Write{Restore: true, Puts: []replay.Entry{{Key: runKey, Value: runs.Encode(run)}}})
 }
 
-// Save replaces the entry.
-func (l RunLog) Save(ctx context.Context, run Run) error {
-	return l.log.Commit(ctx, replay.Write{Puts: []replay.Entry{{Key: runKey, Value: runs.Encode(run)}}})
-}
-
-// Remove deletes the entry.
-func (l RunLog) Remove(ctx context.Context) error {
-	return l.log.Commit(ctx, replay.Write{Clear: true})
+// Clear deletes all the partition's entries.
+func (l *Log) Clear(ctx context.Context) error {
+	return l.Commit(ctx, replay.Write{Restore: true, Clear: true})
 }

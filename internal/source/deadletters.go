@@ -78,6 +78,10 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 	}
 	n := 0
 	p.mu.Lock()
+	if redrive && p.stopped {
+		p.mu.Unlock()
+		return 0, core.ErrStopped
+	}
 	for seq, stored := range letters {
 		if p.loose[seq] != nil {
 			continue // it has only just died, and the writer is not done with it
@@ -86,7 +90,9 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 		r := &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()}
 		if redrive {
 			p.source.counts.recovered.Add(1)
-			p.touch(p.revive(seq, stored, r))
+			s := p.revive(seq, stored, r)
+			p.retries.add(s)
+			p.touch(s)
 		} else {
 			p.touch(&segment[T]{first: seq, record: r})
 		}
@@ -98,30 +104,4 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 		return 0, err
 	}
 	return n, nil
-}
-
-// flush returns once the store has every change so far.
-func (p *partition[T]) flush(ctx context.Context) error {
-	p.mu.Lock()
-	written := await(&p.changes.written)
-	p.changed(true)
-	p.mu.Unlock()
-	return p.awaitWrite(ctx, written)
-}
-
-// awaitWrite waits for an event that only the writer can bring about.
-func (p *partition[T]) awaitWrite(ctx context.Context, written <-chan struct{}) error {
-	err := core.ErrStopped
-	select {
-	case <-written:
-	case <-p.closed:
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	select {
-	case <-written:
-		return nil
-	default:
-		return err
-	}
 }

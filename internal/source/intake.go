@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,7 +19,6 @@ const (
 	segmentWork        = 100 * time.Millisecond
 	maxSegmentMessages = 16384
 	maxSegmentBytes    = 4 << 20
-	maxLabelBytes      = 1024
 )
 
 // intake gathers emitted messages until the pump or the writer takes them. It
@@ -30,6 +30,10 @@ type intake[T any] struct {
 	// limit is how many messages may gather. It is zero once the gate has moved.
 	limit int
 	gate  gate
+	// forced lets the next segment past the budget, for a callback that waits on it.
+	forced bool
+	// position is that of the last message, if the input has positions.
+	position uint64
 
 	// These are made on demand, and closed when the event happens.
 	taken, stored chan struct{}
@@ -73,8 +77,8 @@ func (p *partition[T]) Keep(v T) error {
 }
 
 func (p *partition[T]) accept(ctx context.Context, label string, position uint64, v T, force bool) (seq uint64, err error) {
-	if len(label) > maxLabelBytes {
-		return 0, fmt.Errorf("a message id of %d bytes is longer than the limit of %d", len(label), maxLabelBytes)
+	if len(label) > core.MaxLabelBytes {
+		return 0, fmt.Errorf("a message id of %d bytes is longer than the limit of %d", len(label), core.MaxLabelBytes)
 	}
 	var encoded *scratch[T]
 	if !p.source.codec.Plain {
@@ -103,26 +107,41 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 
 func (p *partition[T]) gather(label string, position uint64, v T, encoded *scratch[T]) error {
 	in, bytes := &p.intake, 0
+	if p.source.input.Positions && position <= in.position {
+		return fmt.Errorf("the position after a message is %d, and must be above the one before it, %d", position, in.position)
+	}
 	if encoded != nil {
 		in.addEncoded(encoded.payload)
 		bytes = len(encoded.payload)
 	} else {
 		in.values = append(in.values, v)
-		if text, ok := any(&v).(*string); ok {
+		var err error
+		if text, ok := any(&v).(*string); ok && len(*text) <= core.MaxMessageBytes {
 			bytes = len(*text)
-		} else if p.source.size != nil {
-			bytes = p.source.size(&in.values[in.n])
-		}
-		if bytes > core.MaxMessageBytes {
+		} else if bytes, err = p.source.weigh(&in.values[in.n]); err != nil {
 			in.values = slices.Delete(in.values, in.n, in.n+1)
-			return tooLarge(bytes)
+			return err
 		}
 	}
 	if p.source.input.Positions {
-		in.positions = append(in.positions, position)
+		in.positions, in.position = append(in.positions, position), position
 	}
 	in.commit(label, bytes)
 	return nil
+}
+
+// weigh returns the size of a plain value, or why it could not be stored.
+func (s *Source[T]) weigh(v *T) (bytes int, err error) {
+	if s.size != nil {
+		bytes = s.size(v)
+	}
+	if bytes > core.MaxMessageBytes {
+		return 0, tooLarge(bytes)
+	}
+	if s.codec.Check != nil {
+		err = s.codec.Check(v)
+	}
+	return bytes, err
 }
 
 func (s *Source[T]) encode(v T) (*scratch[T], error) {
@@ -177,6 +196,10 @@ func (p *partition[T]) Sync(ctx context.Context) error {
 	case !p.journalled:
 	case in.n > 0:
 		stored = await(&in.stored)
+		if ctx.Value(callbackKey{}) != nil {
+			in.forced = true
+			p.wakeWriter.Raise()
+		}
 	case in.unwritten:
 		stored = await(&in.storing)
 	}
@@ -185,6 +208,22 @@ func (p *partition[T]) Sync(ctx context.Context) error {
 		return nil
 	}
 	return p.awaitWrite(ctx, stored)
+}
+
+// Refusal implements [core.Intake].
+func (p *partition[T]) Refusal() error {
+	in := &p.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	switch {
+	case in.gate != open:
+		return core.ErrStopped
+	case p.outage.Load():
+		return errors.New("the store is not taking writes")
+	case p.source.budget.starved.Load():
+		return errors.New("the topology has as many messages pending as it may")
+	}
+	return nil
 }
 
 // ID implements [core.Intake].
@@ -217,7 +256,8 @@ func (p *partition[T]) take() *segment[T] {
 	switch {
 	case in.n == 0:
 		return nil
-	case in.gate >= stopped:
+	case in.gate >= stopped || in.forced:
+		in.forced = false
 		source.budget.fresh.add(in.load(), +1)
 	case !source.budget.admit(in.load()):
 		source.stalls.Raise()

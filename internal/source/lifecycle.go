@@ -8,8 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/replay"
 )
 
 // ErrNotBounded is the end of a spout that did not say that it has one.
@@ -52,7 +53,7 @@ func (s *Source[T]) Read(ctx context.Context) error {
 	for i := 0; i < len(s.input.Partitions) && ctx.Err() == nil; i++ {
 		running <- struct{}{}
 		readers.Go(func() {
-			err := errors.New("its goroutine exited")
+			err := core.ErrGoexit
 			defer func() {
 				if err != nil {
 					cancel(err)
@@ -98,8 +99,16 @@ func (p *partition[T]) awaitDelivered(ctx context.Context) {
 // End says that the input has ended. Only callbacks may still emit.
 func (s *Source[T]) End() { s.shutGates(ended) }
 
-// Stop refuses further emits. What has been accepted is still delivered.
-func (s *Source[T]) Stop() { s.shutGates(stopped) }
+// Stop refuses further emits and redrives. What has been accepted is still
+// delivered, but for retries that are due after the horizon, if one is given.
+func (s *Source[T]) Stop(horizon time.Time) {
+	for _, p := range s.partitions {
+		p.mu.Lock()
+		p.stopped, p.retries.horizon = true, horizon
+		p.mu.Unlock()
+	}
+	s.shutGates(stopped)
+}
 
 // Hold ends deliveries. What has not been delivered stays in the store.
 func (s *Source[T]) Hold() {
@@ -128,11 +137,8 @@ func (s *Source[T]) AwaitFinished(ctx context.Context) error {
 	return s.await(ctx, (*partition[T]).finished)
 }
 
-// AwaitIdle returns, after Stop, once nothing is in flight and nothing is left to
-// deliver, but for retries that are due after the horizon.
-func (s *Source[T]) AwaitIdle(ctx context.Context, horizon time.Time) error {
-	return s.await(ctx, func(p *partition[T]) bool { return p.idle(horizon) })
-}
+// AwaitIdle returns, after Stop, once nothing is in flight or left to deliver.
+func (s *Source[T]) AwaitIdle(ctx context.Context) error { return s.await(ctx, (*partition[T]).idle) }
 
 // await has one caller at a time.
 func (s *Source[T]) await(ctx context.Context, done func(*partition[T]) bool) error {
@@ -159,6 +165,9 @@ func (s *Source[T]) Stalls() <-chan struct{} { return s.stalls }
 // Stalled reports whether the source has trees out, and can deliver nothing
 // more until some of them settle. Bolts that wait for more input wait in vain.
 func (s *Source[T]) Stalled() bool {
+	if s.trying.Load() {
+		return true
+	}
 	starved, flying := s.budget.starved.Load(), false
 	if !starved && !s.ended.Load() {
 		return false
@@ -197,15 +206,15 @@ func (s *Source[T]) Wait(ctx context.Context) error {
 	}
 }
 
-// Remove deletes what a finished run has stored, but for the partitions that
-// have dead letters. The source must be closed.
-func (s *Source[T]) Remove(ctx context.Context) error {
-	for _, p := range s.partitions {
-		if p.log != nil && p.dead == 0 && len(p.loose) == 0 {
-			if err := p.log.Commit(ctx, replay.Write{Clear: true}); err != nil {
-				return s.wrap(err)
-			}
+// Remove deletes the partitions that have nothing pending and no dead letters: all
+// of them if the run has finished, or else those that the input no longer has.
+// The source must be closed.
+func (s *Source[T]) Remove(ctx context.Context, finished bool) error {
+	var group errgroup.Group
+	for i, p := range s.partitions {
+		if p.log != nil && (finished || i >= len(s.input.Partitions)) && p.dead+len(p.window)+len(p.loose) == 0 {
+			group.Go(func() error { return p.log.Clear(ctx) })
 		}
 	}
-	return nil
+	return s.wrap(group.Wait())
 }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
@@ -33,13 +34,7 @@ func (p *partition[T]) runNotifier() {
 	value := new(T)
 	for last := false; ; {
 		if notices = p.swapNotices(notices); len(notices) > 0 {
-			p.source.callbacks.Lock()
-			for _, n := range notices {
-				for n.lo < n.hi {
-					n.lo = p.tell(ctx, n, value)
-				}
-			}
-			p.source.callbacks.Unlock()
+			p.tellAll(ctx, notices, value)
 			continue
 		}
 		if last {
@@ -51,6 +46,23 @@ func (p *partition[T]) runNotifier() {
 			last = true
 		}
 	}
+}
+
+func (p *partition[T]) tellAll(ctx context.Context, notices []notice[T], decoded *T) {
+	source, returned := p.source, false
+	source.callbacks.Lock()
+	defer func() {
+		if source.callbacks.Unlock(); !returned {
+			source.worker.Fatal(fmt.Errorf("spout %s: a callback %w", source.Name(), core.ErrGoexit))
+			source.worker.Abort()
+		}
+	}()
+	for _, n := range notices {
+		for n.lo < n.hi {
+			n.lo = p.tell(ctx, n, decoded)
+		}
+	}
+	returned = true
 }
 
 // swapNotices releases the notices that have been told, and returns the next.

@@ -3,7 +3,7 @@ package source
 import (
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -24,6 +24,7 @@ type partition[T any] struct {
 	journalled bool
 
 	intake intake[T]
+	outage atomic.Bool // whether the store has refused the write in flight
 
 	wakePump, wakeWriter, wakeNotifier worker.Signal
 	closed                             chan struct{} // when the writer has ended
@@ -49,11 +50,16 @@ type partition[T any] struct {
 	// cursor, by sequence number. The source will emit them again.
 	known    map[uint64]uint64
 	caughtUp chan struct{} // closed when the pump has delivered all that was emitted
+	emptied  chan struct{} // closed when no tree has a tuple out
+	// suspectBelow is above the messages that may have caused the last crash, until they have run.
+	suspectBelow uint64
 
 	changes changes[T]
 	notices []notice[T]
 	untold  int // notices whose callback has not returned
 	dead    int // dead letters in the store
+	// stopped is set when nothing new may become pending.
+	stopped bool
 	// sealed is set when the run has ended. A handler that outlives it settles nothing.
 	sealed bool
 }
@@ -168,11 +174,15 @@ func (p *partition[T]) id(s *segment[T], i int) tuple.ID {
 	return id
 }
 
-// moveOutStragglers empties the segments that a few slow messages have pinned
-// since the last call, so that their memory is freed and the cursor moves on.
-func (p *partition[T]) moveOutStragglers() {
+// tidy empties the segments that a few slow messages have pinned since the last
+// call, so that their memory is freed and the cursor moves on. While anything is
+// pending it also causes a write, which finds out if the store has rolled back.
+func (p *partition[T]) tidy() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if len(p.window)+len(p.loose) > 0 {
+		p.changed(false)
+	}
 	p.empty(func(s *segment[T]) bool {
 		s.sweeps++
 		return s.sweeps > 1 && s.sent == s.n && s.open <= s.n/4
@@ -195,12 +205,11 @@ func (p *partition[T]) empty(chosen func(*segment[T]) bool) {
 	}
 }
 
-// idle reports whether nothing is in flight, and nothing waits for the pump
-// but retries that are due after the horizon.
-func (p *partition[T]) idle(horizon time.Time) bool {
+// idle reports whether nothing is in flight, and the pump will deliver no more.
+func (p *partition[T]) idle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.flying == 0 && p.untold == 0 && (p.source.held.Load() || p.delivered() && !p.retries.dueBy(horizon))
+	return p.flying == 0 && p.untold == 0 && (p.source.held.Load() || p.delivered() && p.retries.next().IsZero())
 }
 
 // finished reports whether every message is completed or stored as a dead letter.

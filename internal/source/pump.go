@@ -19,6 +19,8 @@ type pump[T any] struct {
 	spans  []span[T]
 	trees  []tuple.Anchor
 	value  T
+	// onTrial says whether the spans are a group on probation.
+	onTrial bool
 	// seed makes this partition's edge ids differ from every other's.
 	seed uint64
 }
@@ -31,7 +33,11 @@ func (p *partition[T]) runPump(ctx context.Context) {
 	for ctx.Err() == nil {
 		due := d.next()
 		if len(d.spans) > 0 {
-			d.deliver()
+			if d.onTrial {
+				d.try(ctx)
+			} else {
+				d.deliver()
+			}
 			continue
 		}
 		var retry <-chan time.Time
@@ -58,18 +64,13 @@ func (d *pump[T]) next() (due time.Time) {
 	clear(d.spans)
 	d.spans, d.inHand = d.spans[:0], nil
 	if !d.source.held.Load() {
+		d.onTrial = d.onProbation()
 		limit := min(d.source.stream.TuplesIn(segmentWork), maxSegmentMessages)
-		if len(d.retries) > 0 {
-			for now := time.Now(); len(d.spans) < limit && d.retries.dueBy(now); {
-				d.pick(span[T]{d.retries.take(), 0, 1})
-			}
-		}
-		for retries := len(d.spans); len(d.spans) == retries && d.refill(); {
+		d.pickRetries(limit)
+		for retries := len(d.spans); len(d.spans) == retries && (retries == 0 || !d.onTrial) && d.refill(); {
 			d.pickNew(limit)
 		}
-		if len(d.retries) > 0 {
-			due = d.retries[0].record.due
-		}
+		due = d.retries.next()
 	}
 	if len(d.spans) == 0 {
 		d.rest()
@@ -116,10 +117,19 @@ func (p *partition[T]) enqueue(s *segment[T]) {
 	p.ready = append(p.ready, s)
 }
 
+func (d *pump[T]) pickRetries(limit int) {
+	for s := d.retries.due(); s != nil; s = d.retries.due() {
+		if limit = d.groupSize(s.first, limit); len(d.spans) >= limit {
+			return
+		}
+		d.pick(span[T]{d.retries.take(), 0, 1})
+	}
+}
+
 // pickNew picks the open messages among the next few of the oldest ready segment.
 func (d *pump[T]) pickNew(limit int) {
 	s := d.ready[0]
-	lo, end := s.sent, min(s.n, s.sent+limit)
+	lo, end := s.sent, min(s.n, s.sent+d.groupSize(s.first+uint64(s.sent), limit))
 	for i := lo; i < end && s.open < s.n; i++ {
 		if s.settled[i] {
 			d.pick(span[T]{s, lo, i})

@@ -36,6 +36,14 @@ func (r *record) remember(f journal.Failure) {
 	}
 }
 
+// crashes returns how many of the latest failures in a row were crashes.
+func (r *record) crashes() (n int) {
+	for n < len(r.failures) && r.failures[len(r.failures)-1-n].Cause == tuple.Crashed {
+		n++
+	}
+	return n
+}
+
 // failed reports whether a segment counts toward the cap on retries.
 func (s *segment[T]) failed() bool { return s.record != nil && len(s.record.failures) > 0 }
 
@@ -46,27 +54,51 @@ func (s *segment[T]) attempt() int {
 	return s.record.charged + 1
 }
 
-// schedule holds the messages that wait for the pump, the soonest due first.
-type schedule[T any] []*segment[T]
+// schedule holds the messages that wait for their next attempt.
+type schedule[T any] struct {
+	queue byDue[T]
+	// horizon, if set, is the latest that a message may be due and still be taken.
+	horizon time.Time
+}
 
-func (h *schedule[T]) add(s *segment[T]) { heap.Push(h, s) }
+// add reports whether the message is now the first.
+func (h *schedule[T]) add(s *segment[T]) bool {
+	heap.Push(&h.queue, s)
+	return h.queue[0] == s
+}
 
-// dueBy reports whether any message is due by t.
-func (h *schedule[T]) dueBy(t time.Time) bool { return len(*h) > 0 && !(*h)[0].record.due.After(t) }
+// next returns when the first message is due, or zero if none will be taken.
+func (h *schedule[T]) next() time.Time {
+	if len(h.queue) == 0 || !h.horizon.IsZero() && h.queue[0].record.due.After(h.horizon) {
+		return time.Time{}
+	}
+	return h.queue[0].record.due
+}
 
-func (h *schedule[T]) take() *segment[T] { return heap.Pop(h).(*segment[T]) }
+// due returns the first message, if its time has come.
+func (h *schedule[T]) due() *segment[T] {
+	if next := h.next(); next.IsZero() || next.After(time.Now()) {
+		return nil
+	}
+	return h.queue[0]
+}
 
-func (h *schedule[T]) Len() int      { return len(*h) }
-func (h *schedule[T]) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (h *schedule[T]) Push(s any)    { *h = append(*h, s.(*segment[T])) }
+func (h *schedule[T]) take() *segment[T] { return heap.Pop(&h.queue).(*segment[T]) }
 
-func (h *schedule[T]) Less(i, j int) bool {
+// byDue is a heap, with the soonest first.
+type byDue[T any] []*segment[T]
+
+func (h *byDue[T]) Len() int      { return len(*h) }
+func (h *byDue[T]) Swap(i, j int) { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *byDue[T]) Push(s any)    { *h = append(*h, s.(*segment[T])) }
+
+func (h *byDue[T]) Less(i, j int) bool {
 	a, b := (*h)[i], (*h)[j]
 	order := a.record.due.Compare(b.record.due)
 	return order < 0 || order == 0 && a.first < b.first
 }
 
-func (h *schedule[T]) Pop() any {
+func (h *byDue[T]) Pop() any {
 	last := len(*h) - 1
 	s := (*h)[last]
 	(*h)[last], *h = nil, (*h)[:last]

@@ -19,9 +19,6 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 	if p.log, err = journal.Claim(ctx, source.config.Store, stored); err != nil {
 		return err
 	}
-	p.log.Outage = func(err error) {
-		source.worker.Warn(source.Name(), "the store is not taking writes, so intake waits", "error", err)
-	}
 	head, found := journal.Head{}, false
 	if !wipe {
 		if head, found, err = journal.Load(ctx, p.log.Reader, journal.HeadKey, journal.Heads); err != nil {
@@ -31,7 +28,7 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 	if !found {
 		// The UUID is stored before any tuple's key is derived from it.
 		p.begin(journal.Head{UUID: uuid.New()})
-		return p.log.Commit(ctx, replay.Write{Clear: wipe, Puts: []replay.Entry{{Key: journal.HeadKey, Value: journal.Heads.Encode(p.start)}}})
+		return p.log.Commit(ctx, p.headWrite(wipe))
 	}
 	p.begin(head)
 	p.mu.Lock()
@@ -53,11 +50,24 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 		pending += s.open
 	}
 	source.counts.recovered.Add(int64(pending))
+	if pending > 0 || head.Trial.Size > 0 {
+		p.suspectBelow = max(p.next, head.Trial.Last+1)
+	}
+	if source.input.Once && !p.journalled {
+		// The input is another now. Its numbers start above any that the last run can have used.
+		p.begin(journal.Head{UUID: head.UUID, Cursor: journal.Cursor{Seq: p.next + 1<<32}})
+		clear(p.known)
+		return p.log.Commit(ctx, p.headWrite(false))
+	}
 	return nil
 }
 
+func (p *partition[T]) headWrite(wipe bool) replay.Write {
+	return replay.Write{Clear: wipe, Restore: wipe, Puts: []replay.Entry{{Key: journal.HeadKey, Value: journal.Heads.Encode(p.start)}}}
+}
+
 func (p *partition[T]) begin(head journal.Head) {
-	p.zero = tuple.NewID(head.UUID)
+	p.zero, p.intake.position = tuple.NewID(head.UUID), head.Position
 	p.start, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
 }
 
@@ -101,14 +111,17 @@ func (p *partition[T]) loadRecord(kind journal.Kind, seq uint64, stored journal.
 		// The clamp keeps a clock that is off from stretching the wait.
 		r.due = r.due.Add(min(max(time.Until(r.failures[n-1].Time.Add(r.wait)), 0), r.wait))
 	}
-	p.revive(seq, stored, r)
+	s := p.revive(seq, stored, r)
+	if trial := p.start.Trial; trial.Size == 1 && trial.First == seq && p.source.config.Probation.Active() {
+		p.fail(s, tuple.Failure{Cause: tuple.Crashed, Component: p.source.Name()})
+	} else {
+		p.retries.add(s)
+	}
 }
 
-// revive schedules a stored message.
+// revive makes a stored message pending.
 func (p *partition[T]) revive(seq uint64, stored journal.Record, r *record) *segment[T] {
 	c := contents[T]{data: stored.Payload, ends: []int{len(stored.Payload)}, positions: []uint64{stored.Position}}
 	c.commit(stored.Label, len(stored.Payload))
-	s := p.adopt(seq, c, r)
-	p.retries.add(s)
-	return s
+	return p.adopt(seq, c, r)
 }

@@ -4,17 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/transport"
@@ -33,6 +27,7 @@ type Config struct {
 	MaxMessages, MaxBytes int64
 	// ReplayAll replays each message once after it has completed.
 	ReplayAll bool
+	Probation *Probation
 }
 
 // Runner is a [Source] of any type. The engine calls Open and Start, then Read
@@ -41,22 +36,24 @@ type Runner interface {
 	Name() string
 	Input() core.Input
 	Check() error
+	Schema() map[string]string
 	Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error
 	Start()
 	Read(ctx context.Context) error
 	End()
-	Stop()
+	Stop(horizon time.Time)
 	Hold()
 	AwaitFinished(ctx context.Context) error
-	AwaitIdle(ctx context.Context, horizon time.Time) error
+	AwaitIdle(ctx context.Context) error
 	Close()
 	Wait(ctx context.Context) error
-	Remove(ctx context.Context) error
+	Remove(ctx context.Context, finished bool) error
 
 	Stalls() <-chan struct{}
 	Stalled() bool
 	Census(found func(tuple.Root))
-	MoveOutStragglers()
+	Tidy()
+	Suspect() bool
 	Counts() Counts
 	Dead() int
 	DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error
@@ -84,8 +81,9 @@ type Source[T any] struct {
 	callbacks  sync.Mutex
 
 	// ended: no more will be emitted. held: no more will be delivered.
-	ended, held      atomic.Bool
-	stalls, progress worker.Signal
+	// trying: a group is running on probation, and the rest wait for it.
+	ended, held, trying atomic.Bool
+	stalls, progress    worker.Signal
 
 	stopWriters   context.CancelFunc
 	closing, done chan struct{}
@@ -132,67 +130,16 @@ func (s *Source[T]) Name() string { return s.stream.Name() }
 // Input describes what the source reads.
 func (s *Source[T]) Input() core.Input { return s.input }
 
+// Schema describes the stored messages. It is nil if none are stored.
+func (s *Source[T]) Schema() map[string]string {
+	if s.spout.NoReplay {
+		return nil
+	}
+	return s.codec.Schema
+}
+
 // Intake returns the way into the first partition, once the source is open.
 func (s *Source[T]) Intake() core.Intake[T] { return s.partitions[0] }
-
-// Open claims the source's partitions and recovers them, or with wipe empties them.
-func (s *Source[T]) Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error {
-	s.worker, s.config, s.opened = w, config, time.Now()
-	s.budget.limit = load{config.MaxMessages, config.MaxBytes}
-	prefix := config.Run + "/" + s.Name() + "/"
-	var stored []string
-	for _, name := range s.input.Partitions {
-		stored = append(stored, prefix+url.QueryEscape(name)+s.cursorSuffix())
-	}
-	for _, name := range config.Stored {
-		if strings.HasPrefix(name, prefix) && !slices.Contains(stored, name) {
-			stored = append(stored, name)
-		}
-	}
-	for i, name := range stored {
-		p, err := s.newPartition(i, strings.TrimPrefix(name, prefix))
-		if err == nil && !s.spout.NoReplay {
-			err = p.recover(ctx, replay.Partition{Topology: config.Topology, Name: name}, wipe)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// cursorMark is in the stored name of each partition whose input has positions.
-const cursorMark = "@"
-
-// cursorSuffix keeps a cursor from being applied to an input that it is not of.
-// The partition of the earlier input stays, and its retries go on.
-func (s *Source[T]) cursorSuffix() string {
-	switch {
-	case !s.input.Positions:
-		return ""
-	case s.input.Once:
-		return cursorMark + journal.Digest(uuid.NewString())
-	}
-	return cursorMark + journal.Digest(s.input.Identity)
-}
-
-func (s *Source[T]) newPartition(i int, name string) (_ *partition[T], err error) {
-	p := &partition[T]{
-		source: s, name: name,
-		wakePump: worker.NewSignal(), wakeWriter: worker.NewSignal(), wakeNotifier: worker.NewSignal(), closed: make(chan struct{}),
-		loose: map[uint64]*segment[T]{}, ghosts: map[tuple.Root]worker.Origin{}, known: map[uint64]uint64{},
-		changes: changes[T]{records: map[uint64]*segment[T]{}},
-	}
-	if i < len(s.input.Partitions) {
-		p.name = s.input.Partitions[i]
-	}
-	p.journalled = !s.spout.NoReplay && !strings.Contains(name, cursorMark)
-	p.begin(journal.Head{UUID: uuid.New()})
-	p.intake.limit = s.segmentMessages()
-	s.partitions = append(s.partitions, p)
-	p.tags, err = s.worker.Trees.Register(p)
-	return p, err
-}
 
 func (s *Source[T]) release(l load, failed bool) {
 	if s.budget.release(l, failed) {
@@ -213,11 +160,10 @@ func (s *Source[T]) Census(found func(tuple.Root)) {
 	}
 }
 
-// MoveOutStragglers frees the segments that a few slow messages pin. The engine
-// calls it about once a second.
-func (s *Source[T]) MoveOutStragglers() {
+// Tidy does the partitions' chores. The engine calls it about once a second.
+func (s *Source[T]) Tidy() {
 	for _, p := range s.partitions {
-		p.moveOutStragglers()
+		p.tidy()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
@@ -66,7 +67,8 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 	if failure.Cause != tuple.Lost {
 		r.charged++
 	}
-	failure.Final = failure.Final || p.log == nil || r.charged >= source.config.Policy.Attempts
+	failure.Final = failure.Final || p.log == nil || r.charged >= source.config.Policy.Attempts ||
+		failure.Cause == tuple.Crashed && r.crashes() >= maxCrashes-1
 	if !s.failed() {
 		source.budget.retry.add(s.charge, +1)
 		source.release(s.charge, false)
@@ -98,7 +100,7 @@ func errorText(err error) string {
 func (p *partition[T]) replay(s *segment[T], wait time.Duration) {
 	s.record.wait, s.record.due = wait, time.Now().Add(wait)
 	p.source.counts.replayed.Add(1)
-	if p.retries.add(s); p.retries[0] == s {
+	if p.retries.add(s) {
 		p.wakePump.Raise()
 	}
 }
@@ -107,6 +109,9 @@ func (p *partition[T]) landed(trees int) {
 	if p.flying -= trees; p.flying == 0 && p.source.ended.Load() {
 		p.source.progress.Raise()
 	}
+	if p.flying == 0 && len(p.ghosts) == 0 {
+		announce(&p.emptied)
+	}
 }
 
 // Drained implements [worker.Owner].
@@ -114,6 +119,7 @@ func (p *partition[T]) Drained(root tuple.Root) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.ghosts, root)
+	p.landed(0)
 }
 
 // Origin implements [worker.Owner].
@@ -125,4 +131,20 @@ func (p *partition[T]) Origin(root tuple.Root, tag uint64) worker.Origin {
 	}
 	s, i := p.find(tag)
 	return worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+}
+
+// abandon stands in for the writer when replay is off. Nothing is stored, so the
+// spout must hear of each message that the run leaves unsettled.
+func (p *partition[T]) abandon() {
+	p.intake.close(shut)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.take(); s != nil {
+		p.source.counts.accepted.Add(int64(s.n))
+	}
+	p.empty(func(*segment[T]) bool { return true })
+	p.sealed = true
+	for _, s := range p.loose {
+		p.fail(s, tuple.Failure{Cause: tuple.Lost, Component: p.source.Name(), Err: core.ErrStopped})
+	}
 }

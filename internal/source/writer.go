@@ -2,55 +2,32 @@ package source
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/replay"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // tidyAfter is how long a change that only forgets things may wait for a write
 // to ride on. A crash within it costs duplicates, and never a message.
 const tidyAfter = 100 * time.Millisecond
 
-// changes is what the store has yet to hear. The partition's lock guards it.
-type changes[T any] struct {
-	cursor  journal.Cursor
-	dropped []uint64               // segments
-	records map[uint64]*segment[T] // to be brought up to date
-	// any and urgent say whether there is a change, and one that must not wait.
-	any, urgent bool
-	written     chan struct{}
-}
-
-func (p *partition[T]) changed(urgent bool) {
-	c := &p.changes
-	if p.log != nil && (!c.any || urgent && !c.urgent) {
-		c.any, c.urgent = true, c.urgent || urgent
-		p.wakeWriter.Raise()
-	}
-}
-
-// touch notes that a record has changed.
-func (p *partition[T]) touch(s *segment[T]) {
-	if p.log != nil {
-		p.changes.records[s.first] = s
-		p.changed(s.open > 0)
-	}
-}
-
 // writer keeps the store up to date, with one write in flight. All that changes
 // meanwhile goes into the next. Its fields belong to its goroutine.
 type writer[T any] struct {
 	*partition[T]
 	buffer []byte
+	recent recentDead
 
-	// These describe the write in flight.
-	write   replay.Write
+	// These describe the write in flight. An entry with no value is a delete.
+	entries map[string][]byte
 	segment *segment[T]
 	records []snapshot[T]
-	written chan struct{}
+	encoded int // how many of the records are among the entries
+	written []chan struct{}
+	lost    int // dead letters that a restore could not bring back
 }
 
 // snapshot is a record as it was when a write was put together.
@@ -61,7 +38,7 @@ type snapshot[T any] struct {
 
 // runWriter writes until closing is closed, and then once more.
 func (p *partition[T]) runWriter(ctx context.Context, closing <-chan struct{}) error {
-	w := &writer[T]{partition: p}
+	w := &writer[T]{partition: p, entries: map[string][]byte{}}
 	var tidy <-chan time.Time
 	for force := false; ; {
 		select {
@@ -113,21 +90,27 @@ func (w *writer[T]) collect(force bool) (ready, waiting bool) {
 	if w.segment == nil && !c.urgent && !force {
 		return false, c.any
 	}
-	head := journal.Head{UUID: w.start.UUID, Cursor: c.cursor}
+	w.collectChanges()
+	return true, false
+}
+
+// collectChanges moves the changes into the write. The partition is locked.
+func (w *writer[T]) collectChanges() {
+	c := &w.changes
+	head := journal.Head{UUID: w.start.UUID, Cursor: c.cursor, Trial: c.trial}
 	if w.journalled {
 		head.Seq = w.next
 	}
-	w.write.Puts = append(w.write.Puts, replay.Entry{Key: journal.HeadKey, Value: journal.Heads.Encode(head)})
+	w.entries[journal.HeadKey] = journal.Heads.Encode(head)
 	for _, first := range c.dropped {
-		w.write.Deletes = append(w.write.Deletes, journal.SegmentKind.Key(first))
+		w.entries[journal.SegmentKind.Key(first)] = nil
 	}
 	for _, s := range c.records {
 		w.collectRecord(s)
 	}
 	clear(c.records)
-	w.written = c.written
-	*c = changes[T]{cursor: c.cursor, dropped: c.dropped[:0], records: c.records}
-	return true, false
+	w.written = append(w.written, c.written)
+	*c = changes[T]{cursor: c.cursor, trial: c.trial, dropped: c.dropped[:0], records: c.records}
 }
 
 func (w *writer[T]) collectRecord(s *segment[T]) {
@@ -139,7 +122,7 @@ func (w *writer[T]) collectRecord(s *segment[T]) {
 		kind = ""
 	}
 	if r.stored != "" && r.stored != kind {
-		w.write.Deletes = append(w.write.Deletes, r.stored.Key(s.first))
+		w.entries[r.stored.Key(s.first)] = nil
 	}
 	if r.stored = kind; kind != "" {
 		w.records = append(w.records, snapshot[T]{s, *r})
@@ -148,26 +131,64 @@ func (w *writer[T]) collectRecord(s *segment[T]) {
 
 // commit encodes and sends the write, with no lock held.
 func (w *writer[T]) commit(ctx context.Context) error {
-	if s := w.segment; s != nil {
-		w.buffer = journal.EncodeSegment(w.buffer, s.n, s.label, func(dst []byte, i int) []byte { return w.appendPayload(dst, s, i) })
-		w.write.Puts = append(w.write.Puts, replay.Entry{Key: journal.SegmentKind.Key(s.first), Value: w.buffer})
+	if w.segment != nil {
+		w.buffer = w.encodeSegment(w.buffer, w.segment)
 	}
-	for _, snap := range w.records {
-		s, r := snap.segment, snap.record
-		w.write.Puts = append(w.write.Puts, replay.Entry{Key: r.stored.Key(s.first), Value: journal.Records.Encode(journal.Record{
-			Label: w.id(s, 0).Label, Position: s.position(0), Payload: w.appendPayload(nil, s, 0),
-			Charged: r.charged, Wait: r.wait, Failures: r.failures,
-		})})
-	}
-	if err := w.log.Commit(ctx, w.write); err != nil {
+	if err := w.log.Revise(ctx, w.assemble(), func(cause error) (replay.Write, bool) { return w.revise(ctx, cause) }); err != nil {
 		return err
 	}
 	w.committed()
 	if cap(w.buffer) > 2*maxSegmentBytes {
 		w.buffer = nil
 	}
-	*w = writer[T]{partition: w.partition, buffer: w.buffer}
+	w.recent.note(w.entries)
+	clear(w.entries)
+	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, entries: w.entries}
 	return nil
+}
+
+// revise adds what has changed during an outage to the write that waits for its end.
+func (w *writer[T]) revise(ctx context.Context, cause error) (_ replay.Write, changed bool) {
+	if errors.Is(cause, replay.ErrRolledBack) {
+		return w.restore(ctx), true
+	}
+	w.outage.Store(true)
+	w.source.worker.Warn(w.source.Name(), "the store is not taking writes, so intake waits", "error", cause)
+	w.mu.Lock()
+	if changed = w.changes.any; changed {
+		w.collectChanges()
+	}
+	w.mu.Unlock()
+	return w.assemble(), changed
+}
+
+func (w *writer[T]) encodeSegment(buffer []byte, s *segment[T]) []byte {
+	value := journal.EncodeSegment(buffer, s.n, s.label, func(dst []byte, i int) []byte { return w.appendPayload(dst, s, i) })
+	w.entries[journal.SegmentKind.Key(s.first)] = value
+	return value
+}
+
+func (w *writer[T]) encodeRecords() {
+	for _, snap := range w.records[w.encoded:] {
+		s, r := snap.segment, snap.record
+		w.entries[r.stored.Key(s.first)] = journal.Records.Encode(journal.Record{
+			Label: w.id(s, 0).Label, Position: s.position(0), Payload: w.appendPayload(nil, s, 0),
+			Charged: r.charged, Wait: r.wait, Failures: r.failures,
+		})
+	}
+	w.encoded = len(w.records)
+}
+
+func (w *writer[T]) assemble() (write replay.Write) {
+	w.encodeRecords()
+	for key, value := range w.entries {
+		if value == nil {
+			write.Deletes = append(write.Deletes, key)
+		} else {
+			write.Puts = append(write.Puts, replay.Entry{Key: key, Value: value})
+		}
+	}
+	return write
 }
 
 func (p *partition[T]) appendPayload(dst []byte, s *segment[T], i int) []byte {
@@ -181,6 +202,13 @@ func (p *partition[T]) appendPayload(dst []byte, s *segment[T], i int) []byte {
 // committed acts on what the store has confirmed.
 func (w *writer[T]) committed() {
 	source := w.source
+	if w.outage.Load() && w.outage.Swap(false) {
+		source.worker.Log.Info("the store is taking writes again", "component", source.Name())
+	}
+	if w.lost > 0 {
+		source.worker.Fatal(fmt.Errorf("%s: partition %s: %w, among them %d dead letters that this worker no longer holds",
+			source.Name(), w.name, replay.ErrRolledBack, w.lost))
+	}
 	for _, snap := range w.records {
 		if final := snap.record.final; final != nil {
 			source.worker.Warn(source.Name(), "a message became a dead letter", "id", w.id(snap.segment, 0).String(), "failure", *final)
@@ -195,7 +223,7 @@ func (w *writer[T]) committed() {
 		w.wakePump.Raise()
 	}
 	for _, snap := range w.records {
-		if s, final := snap.segment, snap.record.final; final != nil {
+		if s, final := snap.segment, snap.record.final; final != nil && s.open > 0 {
 			w.dead++
 			source.counts.dead.Add(1)
 			s.record.stored = "" // the entry is no longer this record's to delete
@@ -204,21 +232,7 @@ func (w *writer[T]) committed() {
 			source.progress.Raise()
 		}
 	}
-	announce(&w.written)
-}
-
-// abandon stands in for the writer when replay is off. Nothing is stored, so the
-// spout must hear of each message that the run leaves unsettled.
-func (p *partition[T]) abandon() {
-	p.intake.close(shut)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s := p.take(); s != nil {
-		p.source.counts.accepted.Add(int64(s.n))
-	}
-	p.empty(func(*segment[T]) bool { return true })
-	p.sealed = true
-	for _, s := range p.loose {
-		p.fail(s, tuple.Failure{Cause: tuple.Lost, Component: p.source.Name(), Err: core.ErrStopped})
+	for i := range w.written {
+		announce(&w.written[i])
 	}
 }

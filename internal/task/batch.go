@@ -15,108 +15,138 @@ const maxWriteBytes = 16 << 20
 type batchForm[I any] struct {
 	*task[I]
 	core.Batch[I]
+	// guard, if set, takes the tuples that fail, instead of their being failed.
+	guard *guard[I]
 
 	// mu guards changes to kept against the census.
 	mu     sync.Mutex
 	kept   tuple.Batch[I]
 	oldest time.Time
 	values []I
+	all    []int
 }
 
 func (f *batchForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 	for lo < hi && !f.aborted() {
-		if len(f.kept.Tuples) == 0 {
-			f.oldest = time.Now()
-		}
 		end := min(hi, lo+f.Size-len(f.kept.Tuples))
-		f.mu.Lock()
-		f.kept.Copy(b, lo, end)
-		f.mu.Unlock()
-		if lo = end; len(f.kept.Tuples) == f.Size || f.kept.Bytes >= maxWriteBytes {
+		f.keep(b, lo, end)
+		if lo = end; f.filled() {
 			f.flush()
 		}
 	}
 }
 
-// rest writes a batch that has reached its age. With no age, a batch is whatever
-// has come by the time that the queue is empty.
-func (f *batchForm[I]) rest(now time.Time, idle bool) time.Time {
-	if len(f.kept.Tuples) == 0 || f.Age == 0 && !idle {
-		return time.Time{}
+func (f *batchForm[I]) keep(b *tuple.Batch[I], lo, hi int) {
+	if len(f.kept.Tuples) == 0 && f.Age > 0 {
+		f.oldest = time.Now()
 	}
-	if due := f.oldest.Add(f.Age); now.Before(due) {
-		return due
-	}
-	f.flush()
-	return time.Time{}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.kept.Copy(b, lo, hi)
 }
 
+func (f *batchForm[I]) filled() bool {
+	return len(f.kept.Tuples) == f.Size || f.kept.Bytes >= maxWriteBytes
+}
+
+// rest writes a batch that has reached its age. With no age, a batch is whatever
+// has come by the time that the queue is empty.
+func (f *batchForm[I]) rest(now time.Time, idle bool) (due time.Time) {
+	if len(f.kept.Tuples) > 0 && (f.Age > 0 || idle) {
+		if due = f.oldest.Add(f.Age); f.Age == 0 || !now.Before(due) {
+			f.flush()
+			due = time.Time{}
+		}
+	}
+	if f.guard != nil {
+		due = earlier(due, f.guard.retry(now))
+	}
+	return due
+}
+
+func (f *batchForm[I]) full() bool { return f.guard != nil && f.guard.full() }
+
 func (f *batchForm[I]) flush() {
-	if len(f.kept.Tuples) == 0 {
+	n := len(f.kept.Tuples)
+	if n == 0 {
 		return
 	}
-	all := make([]int, len(f.kept.Tuples))
-	for i := range all {
-		all[i] = i
+	for len(f.all) < n {
+		f.all = append(f.all, len(f.all))
 	}
-	f.write(all)
-	f.applyAcks()
+	f.write(f.all[:n])
+	f.passOn()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.kept.Reset()
-	clear(f.values[:cap(f.values)])
+	clear(f.values[:min(n, cap(f.values))])
 }
 
 // write settles some of the kept tuples. If the write fails as a whole, it
 // tries each half, so that in the end only a tuple that fails alone is charged.
 func (f *batchForm[I]) write(indexes []int) {
-	if len(indexes) == 0 || f.aborted() {
+	if len(indexes) == 0 || f.aborted() || f.guard != nil && !f.guard.begin(indexes) {
 		return
 	}
 	w := &items[I]{form: f, indexes: indexes}
-	hung, err := f.call(w)
-	whole := hung || err != nil
-	if whole && f.aborted() {
+	whole := f.call(w)
+	if whole != nil && f.aborted() {
 		return
+	}
+	if f.guard != nil {
+		whole = f.guard.end(w, whole)
 	}
 	var suspects []int
 	for n, i := range indexes {
 		switch own := w.errs[n]; {
-		case hung && len(indexes) == 1: // the watchdog has failed it
-		case own != nil:
-			f.fail(f.failure(own), anchorsOf(&f.kept, i)...)
-		case whole && len(indexes) == 1:
-			f.fail(f.failure(err), anchorsOf(&f.kept, i)...)
-		case whole:
+		case own != nil && (whole == nil || whole.Cause != tuple.Hung):
+			f.reject(i, f.failure(own))
+		case whole == nil:
+			f.ack(&f.kept, i, w.children)
+		case w.succeeded: // some of its emits have left, so it cannot be called again
+			f.fail(whole, anchorsOf(&f.kept, i)...)
+			f.ack(&f.kept, i, w.children)
+		case len(indexes) == 1:
+			f.reject(i, whole)
+		default:
 			suspects = append(suspects, i)
-			continue
 		}
-		f.ack(&f.kept, i, 0)
 	}
 	if len(suspects) > 0 {
-		f.worker.Warn(f.bolt, "a batch failed, and is being written in halves", "task", f.index, "size", len(suspects), "error", err)
+		f.worker.Warn(f.bolt, "a batch failed, and is being written in halves", "task", f.index, "size", len(suspects), "cause", whole.Cause, "error", whole.Err)
 		f.applyAcks()
 		f.write(suspects[:len(suspects)/2])
 		f.write(suspects[len(suspects)/2:])
 	}
 }
 
-func (f *batchForm[I]) call(w *items[I]) (hung bool, err error) {
+func (f *batchForm[I]) reject(i int, failure *tuple.Failure) {
+	if f.guard == nil || !f.guard.spare(i, failure) {
+		f.fail(failure, anchorsOf(&f.kept, i)...)
+		f.ack(&f.kept, i, 0)
+	}
+}
+
+// call makes one write, and returns how it failed as a whole, if it did.
+func (f *batchForm[I]) call(w *items[I]) (failure *tuple.Failure) {
 	f.values = f.values[:0]
 	for _, i := range w.indexes {
 		f.values = append(f.values, f.kept.Tuples[i].Value)
 	}
 	f.watch.begin(0, func(_ int, age time.Duration) {
-		if len(w.indexes) == 1 {
-			f.fail(f.timeout(tuple.Hung, age), anchorsOf(&f.kept, w.indexes[0])...)
+		// The write may be slow to return, and a lone tuple need not wait for that.
+		if failure = f.timeout(tuple.Hung, age); len(w.indexes) == 1 && f.guard == nil {
+			f.fail(failure, anchorsOf(&f.kept, w.indexes[0])...)
 		}
 	})
-	err = core.Protect(func() error { return f.Write(f.watch.ctx, f.values, w) })
-	hung = f.watch.end() != noCall
+	err := core.Protect(func() error { return f.Write(f.watch.ctx, f.values, w) })
+	if f.watch.end() == noCall && err != nil {
+		failure = f.failure(err)
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.over = true
-	return hung, err
+	return failure
 }
 
 func (f *batchForm[I]) census(found func(tuple.Root)) {
@@ -125,44 +155,7 @@ func (f *batchForm[I]) census(found func(tuple.Root)) {
 	for a := range f.kept.Anchors(0, len(f.kept.Tuples)) {
 		found(a.Root)
 	}
-}
-
-// items is the tuples of one write. It implements [core.Items].
-type items[I any] struct {
-	form    *batchForm[I]
-	indexes []int
-
-	mu   sync.Mutex
-	errs map[int]error
-	over bool
-}
-
-func (w *items[I]) Info(n int) tuple.Info {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.late() {
-		return tuple.Info{}
+	if f.guard != nil {
+		f.guard.census(found)
 	}
-	kept, i := &w.form.kept, w.indexes[n]
-	root, path := kept.Lead(i)
-	return info(w.form.worker, tuple.Anchor{Root: root, Edge: path}, &kept.Tuples[i].Value)
-}
-
-func (w *items[I]) Fail(n int, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.late() {
-		return
-	}
-	if w.errs == nil {
-		w.errs = map[int]error{}
-	}
-	w.errs[n] = orUnexplained(err)
-}
-
-func (w *items[I]) late() bool {
-	if w.over {
-		w.form.worker.Warn(w.form.bolt, "an item was used after its batch had been written", "task", w.form.index)
-	}
-	return w.over
 }

@@ -61,6 +61,7 @@ type Bolt[I, O any] struct {
 	worker   *worker.Worker
 	tasks    []*task[I]
 	holder   *holder
+	circuit  *circuit
 	starts   []func(core.Start) error
 	censuses []func(found func(tuple.Root))
 	started  bool
@@ -188,11 +189,7 @@ func (b *Bolt[I, O]) Wait(ctx context.Context) (err error) {
 // Sample is the watchdog's look at the tasks, [SamplesPerTimeout] times a timeout.
 func (b *Bolt[I, O]) Sample() {
 	if b.holder != nil {
-		blocked, unblocked := false, uint32(0)
-		for _, t := range b.tasks {
-			blocked, unblocked = blocked || t.watch.blocked.Load() > 0, unblocked+t.watch.unblocked.Load()
-		}
-		b.holder.sample(blocked, unblocked)
+		b.holder.sample()
 	}
 	grace := max(b.worker.Timeout, minGrace)
 	for _, t := range b.tasks {

@@ -92,9 +92,11 @@ func (f *eachForm[I]) hung(i int, age time.Duration) {
 
 func (f *eachForm[I]) info() tuple.Info {
 	root, path := f.batch.Lead(f.watch.index)
-	return info(f.worker, tuple.Anchor{Root: root, Edge: path}, &f.batch.Tuples[f.watch.index].Value)
+	return info(f.worker, tuple.Anchor{Root: root, Edge: path}, f.batch.Tuples[f.watch.index].Value)
 }
 
 func (*eachForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }
+
+func (*eachForm[I]) full() bool { return false }
 
 func (*eachForm[I]) flush() {}

@@ -31,6 +31,7 @@ type held struct {
 	parent     tuple.Parent
 	verdict    verdict
 	prev, next *held
+	serial     uint64
 	age, left  int // in samples
 	emitting   int
 	// ctx is made when it is first needed, which for most tuples is never.
@@ -47,7 +48,15 @@ func (h *held) anchors() []tuple.Anchor {
 
 func (h *held) place() place { return place{h.holder.worker, h.holder.bolt, h.task} }
 
-func (h *held) Ack() error { return h.misuse("Ack", h.settle(acked, nil)) }
+// Ack waits for what hooks have emitted, since that may stand for this tuple.
+func (h *held) Ack() error {
+	for _, o := range h.holder.outputs {
+		if err := o.sync(h.holder.worker.Alive); err != nil {
+			return fmt.Errorf("%v: Ack: %w", h.place(), err)
+		}
+	}
+	return h.misuse("Ack", h.settle(acked, nil))
+}
 
 func (h *held) Fail(err error) error {
 	return h.misuse("Fail", h.settle(failed, h.place().failure(orUnexplained(err))))
@@ -67,6 +76,8 @@ func (h *held) settle(v verdict, failure *tuple.Failure) (before verdict) {
 	h.holder.mu.Lock()
 	if before = h.verdict; before == unsettled {
 		h.holder.remove(h, v)
+		holding := &h.holder.tasks[h.task]
+		holding.newestSettled = max(holding.newestSettled, h.serial)
 	}
 	h.holder.mu.Unlock()
 	if before == unsettled {
@@ -77,6 +88,9 @@ func (h *held) settle(v verdict, failure *tuple.Failure) (before verdict) {
 
 // report tells the acker of a verdict. The tuple can get no more children by now.
 func (h *held) report(failure *tuple.Failure) {
+	if h.holder.worker.Alive.Err() != nil {
+		return // the run has given up, and the message stays pending
+	}
 	if failure != nil {
 		h.place().fail(failure, h.anchors()...)
 	}

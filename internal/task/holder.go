@@ -18,20 +18,31 @@ import (
 type holder struct {
 	worker *worker.Worker
 	bolt   string
-	// running is, for each task, the tuple whose handler has not returned.
-	running []atomic.Pointer[held]
+	// outputs are the bolt's, for the sake of what its hooks emit.
+	outputs []output
+	tasks   []holding
 
 	mu     sync.Mutex
 	newest *held
-	// unblocked is the sum of the tasks' counts at the last sample, if one was blocked then.
-	unblocked *uint32
+	serial uint64
+}
+
+// holding is one task's part of a holder.
+type holding struct {
+	watch *watch
+	// running is the tuple whose handler has not returned.
+	running atomic.Pointer[held]
+	// newestSettled is the highest serial number that the user's code has
+	// settled. The holder's lock guards it.
+	newestSettled uint64
 }
 
 func (r *holder) add(h *held) {
-	r.running[h.task].Store(h)
+	r.tasks[h.task].running.Store(h)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h.left = SamplesPerTimeout + 1 // the first sample may come at once
+	r.serial++
+	h.serial, h.left = r.serial, SamplesPerTimeout+1 // the first sample may come at once
 	if h.next, r.newest = r.newest, h; h.next != nil {
 		h.next.prev = h
 	}
@@ -49,19 +60,13 @@ func (r *holder) remove(h *held, v verdict) {
 	h.verdict, h.prev, h.next = v, nil, nil
 }
 
-// sample ages the tuples, and fails those whose time is up. Blocked says whether
-// an emit of the bolt waits for a full queue, and unblocked counts the ends of
-// such waits. Time spent behind a slow bolt is not held against a tuple.
-func (r *holder) sample(blocked bool, unblocked uint32) {
-	stalled := blocked && r.unblocked != nil && *r.unblocked == unblocked
-	if r.unblocked = nil; blocked {
-		r.unblocked = &unblocked
-	}
+// sample ages the tuples, and fails those whose time is up.
+func (r *holder) sample() {
 	var overdue []*held
 	r.mu.Lock()
-	for h := r.newest; h != nil && !stalled; h = h.next {
-		if !blocked || h.emitting == 0 && !r.isRunning(h) {
-			if h.age, h.left = h.age+1, h.left-1; h.left <= 0 {
+	for h := r.newest; h != nil; h = h.next {
+		if h.age++; !r.waitsForBoltBelow(h) {
+			if h.left--; h.left <= 0 {
 				overdue = append(overdue, h)
 			}
 		}
@@ -81,14 +86,22 @@ func (r *holder) sample(blocked bool, unblocked uint32) {
 	}
 }
 
-func (r *holder) isRunning(h *held) bool { return r.running[h.task].Load() == h }
+// waitsForBoltBelow reports whether a full queue may be what keeps a tuple. While
+// an emit of its task is blocked, it may be that emit's anchor, or be in a queue
+// of the user's behind it. But if later tuples have overtaken it, it is forgotten.
+func (r *holder) waitsForBoltBelow(h *held) bool {
+	task := &r.tasks[h.task]
+	return task.watch.blocked.Load() > 0 && (h.emitting > 0 || r.isRunning(h) || h.serial > task.newestSettled)
+}
+
+func (r *holder) isRunning(h *held) bool { return r.tasks[h.task].running.Load() == h }
 
 // awaits reports whether a task's handler is running with an unsettled tuple,
 // whose own deadline then applies instead of the task's.
 func (r *holder) awaits(task int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	h := r.running[task].Load()
+	h := r.tasks[task].running.Load()
 	return h != nil && h.verdict == unsettled
 }
 
@@ -112,8 +125,8 @@ func (r *holder) census(found func(tuple.Root)) {
 func (r *holder) abort() {
 	var all []*held
 	r.each(func(h *held) { all = append(all, h) })
-	for i := range r.running {
-		if h := r.running[i].Load(); h != nil {
+	for i := range r.tasks {
+		if h := r.tasks[i].running.Load(); h != nil {
 			all = append(all, h)
 		}
 	}

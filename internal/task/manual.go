@@ -28,13 +28,14 @@ type heldValue[I any] struct {
 }
 
 func (h *heldValue[I]) info() tuple.Info {
-	return tuple.Describe(h.origin.ID, h.origin.Attempt, h.path, &h.value)
+	return tuple.Describe(h.origin.ID, h.origin.Attempt, h.path, h.value)
 }
 
 func newManualForm[I any](t *task[I], holder *holder, handle func(context.Context, I, core.Held) error) *manualForm[I] {
+	holder.tasks[t.index].watch = &t.watch
 	f := &manualForm[I]{task: t, holder: holder, handle: handle}
 	f.onHang = func(int, time.Duration) {
-		if h := holder.running[t.index].Load(); h != nil && !holder.awaits(t.index) {
+		if h := holder.tasks[t.index].running.Load(); h != nil && !holder.awaits(t.index) {
 			h.interrupt(errTimeout)
 		}
 	}
@@ -65,14 +66,18 @@ func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 }
 
 func (f *manualForm[I]) call(h *held, v I) {
-	f.holder.add(h)
+	if f.holder.add(h); f.aborted() {
+		h.interrupt(context.Canceled) // the holder may have been aborted without it
+	}
 	err := core.Protect(func() error { return f.handle(h.Context(), v, h) })
-	f.holder.running[f.index].Store(nil)
+	f.holder.tasks[f.index].running.Store(nil)
 	if err != nil && h.settle(failed, f.failure(err)) == acked {
 		f.worker.Warn(f.bolt, "a handler failed after it had acked its tuple, and the ack stands", "task", f.index, "error", err)
 	}
 }
 
 func (*manualForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }
+
+func (*manualForm[I]) full() bool { return false }
 
 func (*manualForm[I]) flush() {}

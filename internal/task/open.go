@@ -3,8 +3,8 @@ package task
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -45,12 +45,19 @@ func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
 func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
 	switch {
 	case handler.Batch != nil:
-		f := &batchForm[I]{task: t, Batch: *handler.Batch}
-		b.censuses = append(b.censuses, f.census)
-		return f
+		return b.newBatchForm(t, *handler.Batch, handler.Guarded)
+	case handler.Guarded:
+		var stages []stage
+		main, sides := b.ends(func(o output) any {
+			stages = append(stages, o.stage(t.addSender(o.emitter(&t.parent, t.block))))
+			return stages[len(stages)-1]
+		})
+		handle := handler.Each(core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides})
+		return b.newBatchForm(t, core.Batch[I]{Size: 1, Write: singly(t, handle, stages)}, true)
 	case handler.Manual != nil:
 		if b.holder == nil {
-			b.holder = &holder{worker: b.worker, bolt: b.name, running: make([]atomic.Pointer[held], b.count)}
+			b.holder = &holder{worker: b.worker, bolt: b.name, tasks: make([]holding, b.count)}
+			b.holder.outputs = append(slices.Collect(maps.Values(b.sides)), b.main)
 			b.censuses = append(b.censuses, b.holder.census)
 		}
 		main, sides := b.ends(func(o output) any { return t.addSender(o.anchorer(b.holder, t.watch.block)) })
@@ -58,6 +65,18 @@ func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
 	}
 	main, sides := b.ends(func(o output) any { return t.addSender(o.emitter(&t.parent, t.block)) })
 	return newEachForm(t, handler.Each(core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides}))
+}
+
+func (b *Bolt[I, O]) newBatchForm(t *task[I], batch core.Batch[I], guarded bool) form[I] {
+	f := &batchForm[I]{task: t, Batch: batch}
+	b.censuses = append(b.censuses, f.census)
+	if guarded {
+		if b.circuit == nil {
+			b.circuit = newCircuit(b.worker, b.name)
+		}
+		f.guard = &guard[I]{form: f, circuit: b.circuit}
+	}
+	return f
 }
 
 func (t *task[I]) addSender(s sender) sender {

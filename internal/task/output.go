@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -17,10 +18,12 @@ import (
 type output interface {
 	// emitter anchors to *parent.
 	emitter(parent *tuple.Parent, block func(wait func())) sender
+	stage(emitter sender) stage
 	anchorer(r *holder, block func(wait func())) sender
 	// originate returns the source for what hooks emit, or nil if nobody reads it.
 	originate() (source.Runner, error)
 	originator(p place, block func(wait func())) any
+	sync(ctx context.Context) error
 }
 
 // sender is what a task needs of a [transport.Sender].
@@ -32,10 +35,16 @@ type sender interface {
 type typedOutput[T any] struct {
 	stream *transport.Stream[T]
 	source *source.Source[T]
+	// emitted counts what hooks have emitted, and synced how much of that is known to be stored.
+	emitted, synced atomic.Int64
 }
 
 func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) sender {
 	return o.stream.NewSender(parent, block)
+}
+
+func (*typedOutput[T]) stage(emitter sender) stage {
+	return &typedStage[T]{to: emitter.(core.Emitter[T])}
 }
 
 func (o *typedOutput[T]) anchorer(r *holder, block func(func())) sender {
@@ -68,6 +77,8 @@ type originator[T any] struct {
 	block func(wait func())
 }
 
+// EmitTo panics out of the hook if the value is refused. It exists nowhere else,
+// so neither the hook nor the run may go on as if it had been sent.
 func (o originator[T]) EmitTo(_ int, v T) {
 	if o.source == nil {
 		return
@@ -77,9 +88,25 @@ func (o originator[T]) EmitTo(_ int, v T) {
 		err = errors.New("only a handler can emit to a direct grouping")
 	} else {
 		o.block(func() { _, err = o.source.Intake().Emit(context.Background(), "", 0, v) })
+		o.emitted.Add(1)
 	}
-	// The value exists nowhere else, so the run must not go on as if it had been sent.
-	if w := o.place.worker; err != nil && w.Alive.Err() == nil {
-		w.Fatal(fmt.Errorf("%v: a hook's emit was refused: %w", o.place, err))
+	if err != nil {
+		if w := o.place.worker; w.Alive.Err() == nil {
+			w.Fatal(fmt.Errorf("%v: a hook's emit was refused: %w", o.place, err))
+		}
+		panic(err)
 	}
+}
+
+// sync returns once all that hooks have emitted is in the store.
+func (o *typedOutput[T]) sync(ctx context.Context) error {
+	emitted := o.emitted.Load()
+	if o.synced.Load() >= emitted {
+		return nil
+	}
+	err := o.source.Intake().Sync(ctx)
+	if err == nil {
+		o.synced.Store(emitted)
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -25,6 +24,8 @@ type form[I any] interface {
 	// rest is called between batches, and idle says whether the queue is empty.
 	// It returns when it must be called again, if ever.
 	rest(now time.Time, idle bool) time.Time
+	// full reports whether the form can take no more tuples for now.
+	full() bool
 	// flush settles what is being kept for later.
 	flush()
 }
@@ -93,7 +94,7 @@ func (p place) fail(failure *tuple.Failure, anchors ...tuple.Anchor) {
 
 // run serves the queue until the run ends.
 func (t *task[I]) run() {
-	exit := errors.New("its goroutine exited, as runtime.Goexit or a test's Fatal makes it")
+	exit := core.ErrGoexit
 	defer func() {
 		if exit != nil {
 			t.worker.Fatal(fmt.Errorf("%v: %w", t.place, exit))
@@ -110,34 +111,46 @@ func (t *task[I]) serve() {
 	defer timer.Stop()
 	t.hooks.startTicks(time.Now())
 	for alive := t.worker.Alive; alive.Err() == nil; {
-		b := t.queue.Take(t.index)
+		var b *tuple.Batch[I]
+		if !t.form.full() {
+			b = t.queue.Take(t.index)
+		}
 		now := time.Now()
 		if b != nil {
 			now = t.process(b, now)
 		}
 		due := earlier(t.form.rest(now, b == nil), t.tick(now))
-		if b != nil {
-			select {
-			case command := <-t.commands:
-				command()
-			default:
-			}
+		if b == nil {
+			t.sleep(timer, due)
 			continue
 		}
-		var alarm <-chan time.Time
-		if !due.IsZero() {
-			timer.Reset(time.Until(due))
-			alarm = timer.C
-		}
 		select {
-		case <-t.queue.Park(t.index):
-		case <-alarm:
-			t.queue.Unpark(t.index)
 		case command := <-t.commands:
-			t.queue.Unpark(t.index)
 			command()
-		case <-alive.Done():
+		default:
 		}
+	}
+}
+
+// sleep waits for input, a command, or a time, if one is given.
+func (t *task[I]) sleep(timer *time.Timer, until time.Time) {
+	var alarm <-chan time.Time
+	if !until.IsZero() {
+		timer.Reset(time.Until(until))
+		alarm = timer.C
+	}
+	var input <-chan struct{}
+	if !t.form.full() {
+		input = t.queue.Park(t.index)
+	}
+	select {
+	case <-input:
+	case <-alarm:
+		t.queue.Unpark(t.index)
+	case command := <-t.commands:
+		t.queue.Unpark(t.index)
+		command()
+	case <-t.worker.Alive.Done():
 	}
 }
 
@@ -151,10 +164,9 @@ func (t *task[I]) process(b *tuple.Batch[I], now time.Time) time.Time {
 		if lo = hi; hi < len(b.Tuples) && time.Since(since) < sliceWork {
 			continue
 		}
-		t.applyAcks()
+		t.passOn()
 		var below time.Duration
 		for _, s := range t.senders {
-			s.Flush()
 			below = max(below, s.Work())
 		}
 		now = time.Now()
@@ -229,6 +241,14 @@ func (t *task[I]) applyAcks() {
 	t.acks = t.acks[:0]
 }
 
+// passOn sends the acks and the emits that have gathered.
+func (t *task[I]) passOn() {
+	t.applyAcks()
+	for _, s := range t.senders {
+		s.Flush()
+	}
+}
+
 // block waits for a full queue. The acks go first, so that they never wait behind data.
 func (t *task[I]) block(wait func()) {
 	t.applyAcks()
@@ -245,7 +265,7 @@ func (t *task[I]) info() tuple.Info {
 func (t *task[I]) aborted() bool { return t.worker.Alive.Err() != nil }
 
 // info describes a tuple that has not been acked, from its lead.
-func info[I any](w *worker.Worker, lead tuple.Anchor, v *I) tuple.Info {
+func info[I any](w *worker.Worker, lead tuple.Anchor, v I) tuple.Info {
 	origin := w.Trees.Origin(lead.Root)
 	return tuple.Describe(origin.ID, origin.Attempt, lead.Edge, v)
 }

@@ -29,10 +29,8 @@ type watch struct {
 	// ctx is for the calls. Only the task replaces it, between runs.
 	ctx context.Context
 
-	// blocked counts the emits that wait for a full queue, which is not
-	// hanging, and unblocked the waits that have ended.
-	blocked   atomic.Int32
-	unblocked atomic.Uint32
+	// blocked counts the emits that wait for a full queue, which is not hanging.
+	blocked atomic.Int32
 
 	alive    context.Context
 	describe func() tuple.Info
@@ -90,7 +88,6 @@ func (w *watch) end() (culprit int) {
 func (w *watch) block(wait func()) {
 	w.blocked.Add(1)
 	defer w.blocked.Add(-1)
-	defer w.unblocked.Add(1)
 	wait()
 }
 

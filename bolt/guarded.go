@@ -1,0 +1,37 @@
+package bolt
+
+import (
+	"context"
+	"errors"
+
+	"github.com/holdfast/holdfast/internal/core"
+)
+
+// Guarded protects a bolt that calls a dependency, such as an API or a database.
+// It takes any form but [Manual].
+//
+// A tuple that fails or hangs is set aside, giving up its order, and tried again
+// in this bolt alone, so the rest of its message does not run again. What a call
+// emits is sent only if it succeeds.
+//
+// When five new tuples in a row have failed, a circuit breaker opens. Tuples then
+// wait, for as long as it takes and at no cost in attempts, and a probe tries one
+// of them at least once a second. A tuple that fails six times with the breaker
+// closed is failed as usual, and so is a [Permanent] error, at once. Use that for
+// payloads that are known to be bad: if the last five of an input fail in any
+// other way, nothing can tell them from an outage.
+func Guarded[I, O any](b Bolt[I, O]) Bolt[I, O] {
+	spec := core.Sealed[core.Bolt[I, O]](b).Open()
+	open := spec.Open
+	if open == nil {
+		return b
+	}
+	spec.Open = func(ctx context.Context, task core.Task) (core.Handler[I, O], error) {
+		handler, err := open(ctx, task)
+		if handler.Guarded = true; handler.Manual != nil {
+			err = errors.Join(err, errors.New("a manual bolt gives its own verdicts, and cannot be guarded"))
+		}
+		return handler, err
+	}
+	return seal(spec)
+}

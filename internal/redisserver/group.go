@@ -1,0 +1,119 @@
+package redisserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const clusterSlots = 16384
+
+// Group is several servers that work together.
+type Group struct {
+	// Servers hold the data. In a Sentinel group the first starts as the master.
+	Servers []*Server
+	URL     string
+
+	sentinel *Server
+}
+
+// Close kills all the group's processes.
+func (g *Group) Close() {
+	for _, s := range g.Servers {
+		s.Close()
+	}
+	if g.sentinel != nil {
+		g.sentinel.Close()
+	}
+}
+
+func build(do func(g *Group) error) (*Group, error) {
+	g := new(Group)
+	if err := do(g); err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *Group) add(config ...string) (*Server, error) {
+	s, err := Start(config...)
+	if err == nil {
+		g.Servers = append(g.Servers, s)
+	}
+	return s, err
+}
+
+// StartCluster starts a cluster of masters with equal shares of the slots.
+func StartCluster(masters int, config ...string) (*Group, error) {
+	ctx := context.Background()
+	return build(func(g *Group) error {
+		for i := range masters {
+			s, err := g.add(slices.Concat([]string{"cluster-enabled yes", "cluster-port $SPARE", "cluster-node-timeout 2000"}, config)...)
+			if err != nil {
+				return err
+			}
+			host, port, _ := net.SplitHostPort(s.Addr)
+			bus := s.Client.ConfigGet(ctx, "cluster-port").Val()["cluster-port"]
+			err = errors.Join(s.Do("cluster", "addslotsrange", i*clusterSlots/masters, (i+1)*clusterSlots/masters-1), s.Do("cluster", "set-config-epoch", i+1))
+			for _, earlier := range g.Servers[:i] {
+				err = errors.Join(err, earlier.Do("cluster", "meet", host, port, bus))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		g.URL = g.Servers[0].URL()
+		return Await(func() bool {
+			return !slices.ContainsFunc(g.Servers, func(s *Server) bool {
+				return !strings.Contains(s.Client.ClusterInfo(ctx).Val(), "cluster_state:ok")
+			})
+		})
+	})
+}
+
+// StartSentinel starts a master, its replicas, and a Sentinel that fails over within about a second.
+func StartSentinel(replicas int, config ...string) (*Group, error) {
+	ctx := context.Background()
+	return build(func(g *Group) error {
+		master, err := g.add(config...)
+		if err != nil {
+			return err
+		}
+		hostAndPort := strings.Replace(master.Addr, ":", " ", 1)
+		for range replicas {
+			replica, err := g.add(slices.Concat(config, []string{"replicaof " + hostAndPort})...)
+			if err == nil {
+				err = replica.AwaitMaster()
+			}
+			if err != nil {
+				return err
+			}
+		}
+		g.sentinel, err = start([]string{"--sentinel"}, []string{
+			fmt.Sprintf("sentinel monitor main %s 1", hostAndPort), "sentinel down-after-milliseconds main 1000", "sentinel failover-timeout main 3000",
+		})
+		if err != nil {
+			return err
+		}
+		g.URL = g.sentinel.URL() + "?master_name=main"
+		client := redis.NewSentinelClient(&redis.Options{Addr: g.sentinel.Addr})
+		defer client.Close()
+		return Await(func() bool {
+			known := client.Replicas(ctx, "main").Val()
+			return len(known) == replicas && !slices.ContainsFunc(known, func(r map[string]string) bool { return r["master-link-status"] != "ok" })
+		})
+	})
+}
+
+// AwaitMaster returns once a replica has caught up with its master.
+func (s *Server) AwaitMaster() error {
+	return Await(func() bool {
+		return s.Client.InfoMap(context.Background(), "replication").Item("Replication", "master_link_status") == "up"
+	})
+}

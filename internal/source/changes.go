@@ -1,0 +1,61 @@
+package source
+
+import (
+	"context"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+)
+
+// changes is what the store has yet to hear. The partition's lock guards it.
+type changes[T any] struct {
+	cursor  journal.Cursor
+	trial   journal.Trial
+	dropped []uint64               // segments
+	records map[uint64]*segment[T] // to be brought up to date
+	// any and urgent say whether there is a change, and one that must not wait.
+	any, urgent bool
+	written     chan struct{}
+}
+
+func (p *partition[T]) changed(urgent bool) {
+	c := &p.changes
+	if p.log != nil && (!c.any || urgent && !c.urgent) {
+		c.any, c.urgent = true, c.urgent || urgent
+		p.wakeWriter.Raise()
+	}
+}
+
+// touch notes that a record has changed.
+func (p *partition[T]) touch(s *segment[T]) {
+	if p.log != nil {
+		p.changes.records[s.first] = s
+		p.changed(s.open > 0)
+	}
+}
+
+// flush returns once the store has every change so far.
+func (p *partition[T]) flush(ctx context.Context) error {
+	p.mu.Lock()
+	written := await(&p.changes.written)
+	p.changed(true)
+	p.mu.Unlock()
+	return p.awaitWrite(ctx, written)
+}
+
+// awaitWrite waits for an event that only the writer can bring about.
+func (p *partition[T]) awaitWrite(ctx context.Context, written <-chan struct{}) error {
+	err := core.ErrStopped
+	select {
+	case <-written:
+	case <-p.closed:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	select {
+	case <-written:
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,88 @@
+package task
+
+import (
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+
+	"github.com/holdfast/holdfast/internal/worker"
+)
+
+const (
+	// tripAfter is how many new tuples in a row must fail to open the breaker.
+	tripAfter = 5
+	// The first probe comes soon, since a few bad payloads look like an outage
+	// too. The pause then doubles.
+	firstProbePause = time.Millisecond
+	lastProbePause  = time.Second
+)
+
+// errNoEvidence is the outcome of a call that says nothing about the dependency.
+var errNoEvidence = errors.New("no evidence")
+
+// circuit is the breaker of a guarded bolt, which its tasks share.
+type circuit struct {
+	breaker *gobreaker.TwoStepCircuitBreaker[struct{}]
+
+	mu        sync.Mutex
+	successes uint64
+	pause     time.Duration
+	nextProbe time.Time
+}
+
+func newCircuit(w *worker.Worker, bolt string) *circuit {
+	return &circuit{breaker: gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+		Name: bolt, Timeout: firstProbePause / 2,
+		ReadyToTrip: func(counts gobreaker.Counts) bool { return counts.ConsecutiveFailures >= tripAfter },
+		IsExcluded:  func(err error) bool { return errors.Is(err, errNoEvidence) },
+		OnStateChange: func(_ string, from, to gobreaker.State) {
+			if from == gobreaker.StateClosed {
+				w.Warn(bolt, "the circuit breaker is open, and tuples wait")
+			} else if to == gobreaker.StateClosed {
+				w.Warn(bolt, "the circuit breaker has closed again")
+			}
+		},
+	})}
+}
+
+func (c *circuit) closed() bool { return c.breaker.State() == gobreaker.StateClosed }
+
+// allow admits a call, whose outcome must then be passed to done. While the
+// breaker is not closed, it admits only probes.
+func (c *circuit) allow(probe bool) (done func(error)) {
+	if !probe && !c.closed() {
+		return nil
+	}
+	report, err := c.breaker.Allow()
+	if err != nil {
+		return nil
+	}
+	return func(err error) {
+		if report(err); err == nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.successes, c.pause = c.successes+1, 0
+		}
+	}
+}
+
+// succeeded returns how many calls have succeeded.
+func (c *circuit) succeeded() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.successes
+}
+
+// probe reports whether it is time for a probe, which the caller must then make,
+// and returns the time of the next.
+func (c *circuit) probe(now time.Time) (turn bool, next time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if turn = c.pause > 0 && !now.Before(c.nextProbe); turn || c.pause == 0 {
+		c.pause = min(max(2*c.pause, firstProbePause), lastProbePause)
+		c.nextProbe = now.Add(c.pause)
+	}
+	return turn, c.nextProbe
+}

@@ -1,0 +1,37 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"strings"
+)
+
+var (
+	redisURL = regexp.MustCompile(`^(?i)rediss?://`)
+	// A slip in an address must not quietly make a file of that name.
+	likeAnAddress = regexp.MustCompile(`://|^(?i:rediss?):|^[^/\\]*:\d+(/\d*)?$`)
+)
+
+// Open opens the store at an address, which is one of:
+//
+//	memory
+//	PATH                                          a file, as for [File]
+//	redis://[USER:PASSWORD@]HOST[:PORT][/DB]      a server, or any node of a cluster
+//	redis://HOST:PORT?addr=HOST:PORT&addr=…       a cluster, by several nodes
+//	redis://HOST:PORT?master_name=NAME&addr=…     a Sentinel group
+//
+// The scheme rediss:// uses TLS, with the parameters ca_file, cert_file and
+// key_file. The parameter accept_data_loss=true is [AcceptDataLoss], and others
+// are those of go-redis. Errors never show the password.
+func Open(ctx context.Context, address string) (Store, error) {
+	switch address = strings.TrimSpace(address); {
+	case strings.EqualFold(address, "memory"):
+		return Memory(), nil
+	case redisURL.MatchString(address):
+		return openRedisURL(ctx, address)
+	case address == "" || likeAnAddress.MatchString(address):
+		return nil, errors.New(`the store's address must be a redis:// or rediss:// URL, a path, or "memory"`)
+	}
+	return File(address)
+}

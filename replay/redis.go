@@ -1,0 +1,179 @@
+package replay
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	//go:embed claim.lua
+	claimScript string
+	//go:embed write.lua
+	writeScript string
+)
+
+const scanCount = 256
+
+// RedisOption configures [Redis].
+type RedisOption struct{ acceptDataLoss bool }
+
+// AcceptDataLoss lets a Redis be used although it has neither an append-only
+// file nor a replica, or evicts keys. Messages may then be lost.
+func AcceptDataLoss() RedisOption { return RedisOption{acceptDataLoss: true} }
+
+// Redis returns the store on a client of a single server, a Sentinel group or a
+// cluster. Closing the store leaves the client open.
+//
+// A server that would lose data is refused with [ErrUnsafe]. Once a server has
+// been seen with a replica, a write to it counts only when a replica has it.
+func Redis(ctx context.Context, client redis.UniversalClient, options ...RedisOption) (Store, error) {
+	servers := newServers(client, slices.Contains(options, AcceptDataLoss()))
+	if err := servers.checkAll(ctx); err != nil {
+		return nil, err
+	}
+	return &redisStore{servers: servers, close: func() error { return nil }}, nil
+}
+
+// redisStore keeps a partition in two hashes with one hash tag: its fence and its
+// entries. A set for each topology lists the partitions that were ever claimed.
+type redisStore struct {
+	*servers
+	close func() error
+}
+
+var escapeTag = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D", ":", "%3A").Replace
+
+func indexKey(topology string) string { return "holdfast:{" + escapeTag(topology) + "}:partitions" }
+
+func partitionKeys(p Partition) (fence, entries string) {
+	prefix := "holdfast:{" + escapeTag(p.Topology) + ":" + escapeTag(p.Name) + "}:"
+	return prefix + "fence", prefix + "entries"
+}
+
+func (r *redisStore) list(ctx context.Context, p Partition) error {
+	// A script that removes first is let through when Redis is out of memory, and
+	// always has something for a replica to confirm.
+	const relist = "redis.call('SREM', KEYS[1], ARGV[1]) return redis.call('SADD', KEYS[1], ARGV[1])"
+	_, err := r.script(ctx, relist, []string{indexKey(p.Topology)}, 0, p.Name)
+	return err
+}
+
+func (r *redisStore) Claim(ctx context.Context, p Partition, token string) (epoch uint64, err error) {
+	fence, _ := partitionKeys(p)
+	err = persist(ctx, func() error {
+		if err := r.list(ctx, p); err != nil {
+			return err
+		}
+		n, err := r.script(ctx, claimScript, []string{fence}, 0, token)
+		epoch = uint64(n)
+		return err
+	})
+	return epoch, err
+}
+
+func (r *redisStore) Write(ctx context.Context, p Partition, w Write) error {
+	if w.Restore {
+		if err := r.list(ctx, p); err != nil {
+			return err
+		}
+	}
+	args, bytes := append(make([]any, 0, 6+len(w.Deletes)+2*len(w.Puts)), w.Epoch, w.Token, w.Seq, w.Restore, w.Clear, len(w.Deletes)), 0
+	for _, key := range w.Deletes {
+		args = append(args, key)
+	}
+	for _, e := range w.Puts {
+		args, bytes = append(args, e.Key, e.Value), bytes+len(e.Value)
+	}
+	fence, entries := partitionKeys(p)
+	verdict, err := r.script(ctx, writeScript, []string{fence, entries}, bytes+100*len(args), args...)
+	if err != nil {
+		return err
+	}
+	return [...]error{nil, ErrFenced, ErrRolledBack}[verdict]
+}
+
+func (r *redisStore) Get(ctx context.Context, p Partition, keys ...string) ([][]byte, error) {
+	values := make([][]byte, len(keys))
+	if len(keys) == 0 {
+		return values, nil
+	}
+	_, entries := partitionKeys(p)
+	found, err := read(ctx, r.servers, entries, func(ctx context.Context, c *redis.Client) ([]any, error) {
+		return c.HMGet(ctx, entries, keys...).Result()
+	})
+	for i, value := range found {
+		if text, ok := value.(string); ok {
+			values[i] = []byte(text)
+		}
+	}
+	return values, err
+}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace
+
+func (r *redisStore) Scan(ctx context.Context, p Partition, prefix string) iter.Seq2[Entry, error] {
+	_, entries := partitionKeys(p)
+	return func(yield func(Entry, error) bool) {
+		seen := map[string]bool{} // HSCAN may return a field twice
+		for cursor := uint64(0); ; {
+			from := cursor
+			page, err := read(ctx, r.servers, entries, func(ctx context.Context, c *redis.Client) (*redis.ScanCmd, error) {
+				page := c.HScan(ctx, entries, from, escapeGlob(prefix)+"*", scanCount)
+				return page, page.Err()
+			})
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			var pairs []string
+			pairs, cursor = page.Val()
+			for pair := range slices.Chunk(pairs, 2) {
+				if !seen[pair[0]] && !yield(Entry{pair[0], []byte(pair[1])}, nil) {
+					return
+				}
+				seen[pair[0]] = true
+			}
+			if cursor == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (r *redisStore) Partitions(ctx context.Context, topology string) (names []string, err error) {
+	index := indexKey(topology)
+	listed, err := read(ctx, r.servers, index, func(ctx context.Context, c *redis.Client) ([]string, error) {
+		return c.SMembers(ctx, index).Result()
+	})
+	if err != nil || len(listed) == 0 {
+		return nil, err
+	}
+	replies, err := read(ctx, r.servers, index, func(ctx context.Context, _ *redis.Client) ([]redis.Cmder, error) {
+		return r.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, name := range listed {
+				_, entries := partitionKeys(Partition{topology, name})
+				pipe.Exists(ctx, entries)
+			}
+			return nil
+		})
+	})
+	for i, reply := range replies {
+		if reply.(*redis.IntCmd).Val() > 0 {
+			names = append(names, listed[i])
+		}
+	}
+	return names, err
+}
+
+func (r *redisStore) Close() error {
+	if err := r.close(); err != nil {
+		return fmt.Errorf("redis: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+)
+
+const (
+	// A write has writePatience to be answered, and more for its size. A resend
+	// is harmless, and a short wait finds a server that is back the sooner.
+	writePatience   = time.Second
+	slowestPerByte  = 200 * time.Nanosecond
+	replicaPatience = 500 * time.Millisecond
+	// Other calls are repeated for callPatience, since their callers do not.
+	callPatience = 15 * time.Second
+	callPause    = 50 * time.Millisecond
+)
+
+var errNoReplica = errors.New("no replica has confirmed the write")
+
+// servers routes calls to the master that has their key. It picks the server
+// itself, so that a write and its WAIT share one connection.
+type servers struct {
+	client         redis.UniversalClient
+	acceptDataLoss bool
+	routing        *breaker.Breaker
+	known          sync.Map // from an address to its *server
+}
+
+// server is one master, or for a Sentinel group whichever is the master now.
+type server struct {
+	breaker *breaker.Breaker
+	safety
+}
+
+func newServers(client redis.UniversalClient, acceptDataLoss bool) *servers {
+	return &servers{client: client, acceptDataLoss: acceptDataLoss, routing: breaker.New()}
+}
+
+func (s *servers) server(c *redis.Client) *server {
+	known, ok := s.known.Load(c.Options().Addr)
+	if !ok {
+		known, _ = s.known.LoadOrStore(c.Options().Addr, &server{breaker: breaker.New()})
+	}
+	return known.(*server)
+}
+
+// call runs do on the master of a key, behind that server's breaker.
+func call[T any](ctx context.Context, s *servers, key string, do func(*redis.Client, *server) (T, error)) (T, error) {
+	return interruptibly(ctx, func() (result T, err error) {
+		c, single := s.client.(*redis.Client)
+		if !single {
+			cluster := s.client.(*redis.ClusterClient)
+			defer func() {
+				if err != nil {
+					cluster.ReloadState(ctx) // the slot may have moved
+				}
+			}()
+			if err = s.routing.Do(func() (err error) { c, err = cluster.MasterForKey(ctx, key); return err }); err != nil {
+				return result, fmt.Errorf("redis cluster: %w", err)
+			}
+		}
+		server := s.server(c)
+		if err = server.breaker.Do(func() (err error) { result, err = do(c, server); return err }); err != nil {
+			server.doubt()
+			return *new(T), describe(c, err)
+		}
+		return result, nil
+	})
+}
+
+// interruptibly returns when ctx ends, which does not interrupt a read of go-redis.
+func interruptibly[T any](ctx context.Context, do func() (T, error)) (T, error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = do()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return *new(T), ctx.Err()
+	}
+}
+
+// script runs a script that writes, and returns once the write is safe. It sends
+// the source each time, since a pipeline cannot recover from NOSCRIPT.
+func (s *servers) script(ctx context.Context, source string, keys []string, bytes int, args ...any) (int64, error) {
+	return call(ctx, s, keys[0], func(c *redis.Client, server *server) (int64, error) {
+		patience := writePatience + time.Duration(bytes)*slowestPerByte
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		replicated, err := server.check(ctx, c, s.acceptDataLoss)
+		if err != nil {
+			return 0, err
+		}
+		pipe := c.Pipeline()
+		result := pipe.Eval(ctx, source, keys, args...)
+		var confirmed *redis.Cmd
+		if replicated {
+			confirmed = pipe.Do(ctx, "wait", 1, (patience - writePatience + replicaPatience).Milliseconds())
+		}
+		if _, err := pipe.Exec(ctx); err != nil {
+			return 0, err
+		}
+		if replicated {
+			// A WAIT that times out is no error.
+			if replicas, err := confirmed.Int(); err != nil || replicas < 1 {
+				return 0, cmp.Or(err, errNoReplica)
+			}
+		}
+		return result.Int64()
+	})
+}
+
+func read[T any](ctx context.Context, s *servers, key string, do func(context.Context, *redis.Client) (T, error)) (result T, err error) {
+	err = persist(ctx, func() (err error) {
+		result, err = call(ctx, s, key, func(c *redis.Client, _ *server) (T, error) { return do(ctx, c) })
+		return err
+	})
+	return result, err
+}
+
+// persist repeats a call through a short outage.
+func persist(ctx context.Context, do func() error) error {
+	for deadline := time.Now().Add(callPatience); ; {
+		err := do()
+		if err == nil || redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(callPause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func describe(c *redis.Client, err error) error {
+	name := "at " + c.Options().Addr
+	if c.Options().Addr == "FailoverClient" {
+		name = "through Sentinel"
+	}
+	if redis.IsAuthError(err) {
+		return fmt.Errorf("redis %s: the user or the password is wrong or missing: %w", name, err)
+	}
+	return fmt.Errorf("redis %s: %w", name, err)
+}

@@ -1,0 +1,157 @@
+package replay
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// clientDefaults suit a store, which repeats calls itself, and must soon find a
+// server that is back. go-redis pauses its dials for a second once as many have
+// failed as the pool is large, so the pool, which fills only on demand, is large.
+var clientDefaults = map[string]string{
+	"max_retries": "-1", "dialer_retries": "1", "dial_timeout": "2s",
+	"read_timeout": "10s", "write_timeout": "10s", "pool_size": "1024", "max_idle_conns": "64",
+}
+
+// redisAddress is a URL, with our own parameters taken out of it.
+type redisAddress struct {
+	url               *url.URL
+	tls               *tls.Config
+	options           []RedisOption
+	sentinel, cluster bool
+}
+
+func openRedisURL(ctx context.Context, text string) (Store, error) {
+	address, err := parseRedisURL(text)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	store, err := address.open(ctx)
+	if errors.Is(err, errClusterNode) {
+		address.cluster = true
+		return address.open(ctx)
+	}
+	return store, err
+}
+
+func parseRedisURL(text string) (a redisAddress, err error) {
+	// The errors of url.Parse quote the text, and so do those of go-redis for the
+	// path, where the rest of a password with a slash in it ends up.
+	var query url.Values
+	if a.url, err = url.Parse(text); err == nil {
+		query, err = url.ParseQuery(a.url.RawQuery)
+	}
+	if err != nil || a.url.User == nil && strings.Contains(text, "@") || strings.Contains(a.url.Path+a.url.Fragment, "@") {
+		return a, errors.New("it is not of the form redis://[USER:PASSWORD@]HOST[:PORT][/DB], with any punctuation in the password percent-encoded")
+	}
+	take := func(name string) string {
+		defer query.Del(name)
+		return query.Get(name)
+	}
+	if accept, err := strconv.ParseBool(cmp.Or(take("accept_data_loss"), "false")); err != nil {
+		return a, errors.New("accept_data_loss must be true or false")
+	} else if accept {
+		a.options = append(a.options, AcceptDataLoss())
+	}
+	if ca, cert, key := take("ca_file"), take("cert_file"), take("key_file"); a.url.Scheme == "rediss" {
+		a.tls, err = loadTLS(ca, cert, key)
+	} else if ca+cert+key != "" {
+		err = errors.New("certificates need the scheme rediss://")
+	}
+	for name, value := range clientDefaults {
+		if !query.Has(name) {
+			query.Set(name, value)
+		}
+	}
+	a.url.RawQuery, a.sentinel, a.cluster = query.Encode(), query.Has("master_name"), query.Has("addr")
+	return a, err
+}
+
+func loadTLS(ca, cert, key string) (*tls.Config, error) {
+	config := new(tls.Config)
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s holds no PEM certificate", ca)
+		}
+	}
+	if cert+key != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("cert_file and key_file: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+func (a redisAddress) open(ctx context.Context) (Store, error) {
+	client, err := a.client()
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	store, err := Redis(ctx, client, a.options...)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	store.(*redisStore).close = client.Close
+	return store, nil
+}
+
+func (a redisAddress) client() (redis.UniversalClient, error) {
+	quiet := &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	switch {
+	case a.sentinel:
+		o, err := redis.ParseFailoverURL(a.url.String())
+		if err != nil {
+			return nil, err
+		}
+		if o.Password == "" { // the URL's own credentials then serve for both
+			o.Username, o.Password = o.SentinelUsername, o.SentinelPassword
+		}
+		o.ContextTimeoutEnabled = true
+		a.trust(o.TLSConfig, true)
+		return redis.NewFailoverClient(o), nil
+	case a.cluster:
+		o, err := redis.ParseClusterURL(a.url.String())
+		if err != nil {
+			return nil, err
+		}
+		o.ContextTimeoutEnabled, o.MaintNotificationsConfig = true, quiet
+		a.trust(o.TLSConfig, false)
+		return redis.NewClusterClient(o), nil
+	}
+	o, err := redis.ParseURL(a.url.String())
+	if err != nil {
+		return nil, err
+	}
+	o.ContextTimeoutEnabled, o.MaintNotificationsConfig = true, quiet
+	a.trust(o.TLSConfig, false)
+	return redis.NewClient(o), nil
+}
+
+// trust adds our certificates. With anyHost, each server is verified under its
+// own name, since a master is not the Sentinel that the URL names.
+func (a redisAddress) trust(config *tls.Config, anyHost bool) {
+	if config == nil {
+		return
+	}
+	config.RootCAs, config.Certificates = a.tls.RootCAs, a.tls.Certificates
+	if anyHost {
+		config.ServerName = ""
+	}
+}

@@ -1,0 +1,175 @@
+package spout
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+const (
+	messageIDHeader = "X-Message-Id"
+	// submitPatience is how long a request waits for the store.
+	submitPatience = 5 * time.Second
+	// maxBodyBytesInFlight bounds the bodies of all the requests of a handler together.
+	maxBodyBytesInFlight = 8 * MaxMessageBytes
+	shutdownPatience     = 2 * time.Second
+)
+
+var errBusy = errors.New("too many large requests at once")
+
+// Handler returns a handler that submits each request as a message, for a server
+// of your own. Decode makes the value. The header X-Message-Id may give its id.
+// The answer is JSON:
+//
+//	202 {"id": …}     the message is in the store
+//	400 {"error": …}  decode failed, or the value cannot be stored
+//	413 {"error": …}  the body or the value is beyond [MaxMessageBytes]
+//	503 {"error": …}  with Retry-After: the topology is full or stopping, or the store is down
+func (b *Inbox[T]) Handler(decode func(r *http.Request, body []byte) (T, error)) http.Handler {
+	var inFlight atomic.Int64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := &meteredBody{Reader: http.MaxBytesReader(w, r.Body, MaxMessageBytes), total: &inFlight}
+		defer body.release()
+		status, text := b.serve(r, body, decode)
+		field := "error"
+		switch status {
+		case http.StatusAccepted:
+			field = "id"
+		case http.StatusServiceUnavailable:
+			w.Header().Set("Retry-After", "1")
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.WriteHeader(status)
+		_ = json.NewEncoder(w).Encode(map[string]string{field: text}) // the client has gone, and will try again
+	})
+}
+
+func (b *Inbox[T]) serve(r *http.Request, body io.Reader, decode func(*http.Request, []byte) (T, error)) (status int, text string) {
+	id := r.Header.Get(messageIDHeader)
+	if len(id) > core.MaxLabelBytes {
+		return http.StatusBadRequest, fmt.Sprintf("%s is longer than %d bytes", messageIDHeader, core.MaxLabelBytes)
+	}
+	if r.ContentLength > MaxMessageBytes {
+		return http.StatusRequestEntityTooLarge, "the body is " + ErrTooLarge.Error()
+	}
+	if in := b.intake.Load(); in != nil {
+		if err := (*in).Refusal(); err != nil {
+			return http.StatusServiceUnavailable, err.Error()
+		}
+	}
+	payload, err := io.ReadAll(body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return http.StatusRequestEntityTooLarge, "the body is " + ErrTooLarge.Error()
+	} else if errors.Is(err, errBusy) {
+		return http.StatusServiceUnavailable, err.Error()
+	}
+	var v T
+	if err == nil {
+		v, err = decode(r, payload)
+	}
+	if err != nil {
+		return http.StatusBadRequest, err.Error()
+	}
+
+	ctx, cancel := context.WithTimeoutCause(r.Context(), submitPatience, errors.New("the message was not stored in time"))
+	defer cancel()
+	switch id, err = b.Submit(ctx, id, v); {
+	case err == nil:
+		return http.StatusAccepted, id
+	case errors.Is(err, ErrTooLarge):
+		return http.StatusRequestEntityTooLarge, err.Error()
+	case errors.Is(err, tuple.ErrNotEncodable):
+		return http.StatusBadRequest, err.Error()
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	}
+	return http.StatusServiceUnavailable, err.Error()
+}
+
+// meteredBody counts what has been read of one body toward a total for all.
+type meteredBody struct {
+	io.Reader
+	total *atomic.Int64
+	own   int64
+}
+
+func (m *meteredBody) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	if m.own += int64(n); m.total.Add(int64(n)) > maxBodyBytesInFlight {
+		return n, errBusy
+	}
+	return n, err
+}
+
+func (m *meteredBody) release() { m.total.Add(-m.own) }
+
+// HTTP returns an endless source that listens at an address, and serves the
+// requests that match a pattern of [http.ServeMux], such as "POST /events", as
+// [Inbox.Handler] does. It logs where it listens.
+//
+// An address with no host, such as ":8080", means loopback; name 0.0.0.0 to
+// listen on every interface. Posts from the pages of other sites are refused.
+func HTTP[T any](address, pattern string, decode func(r *http.Request, body []byte) (T, error)) Source[T] {
+	return newSource(func(int) (core.Plan[T], error) {
+		inbox, mux := new(Inbox[T]), http.NewServeMux()
+		if err := core.Protect(func() error { mux.Handle(pattern, inbox.Handler(decode)); return nil }); err != nil {
+			return core.Plan[T]{}, fmt.Errorf("%q is not a pattern of http.ServeMux", pattern)
+		}
+		server := &http.Server{
+			Handler:           http.NewCrossOriginProtection().Handler(mux),
+			ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+		}
+		var listener net.Listener
+		var log *slog.Logger
+		open := func(_ context.Context, env core.Env) (release func(), err error) {
+			if listener, err = listen(address); err != nil {
+				return nil, err
+			}
+			log, server.ErrorLog = env.Log, slog.NewLogLogger(env.Log.Handler(), slog.LevelWarn)
+			return func() { _ = listener.Close() }, nil // the server may have closed it
+		}
+		run := func(ctx context.Context, _ int, in core.Intake[T]) error {
+			inbox.attach(in)
+			log.Info("listening", "url", "http://"+listener.Addr().String())
+			return serveUntil(ctx, server, listener)
+		}
+		return core.Plan[T]{Input: core.Input{Partitions: numbered(1), Eager: true, Open: open}, Run: run}, nil
+	})
+}
+
+func listen(address string) (net.Listener, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	return net.Listen("tcp", net.JoinHostPort(host, port))
+}
+
+func serveUntil(ctx context.Context, server *http.Server, listener net.Listener) error {
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	// Requests whose messages are being stored still get their answers.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
+	defer cancel()
+	return server.Shutdown(ctx)
+}

@@ -1,0 +1,181 @@
+package spout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/core"
+)
+
+const (
+	entriesPerRead = 512
+	// readPatience is how long a read blocks, and so how long it may hold up a stop.
+	readPatience = 250 * time.Millisecond
+	// lastAckPatience is how long a stop waits to tell Redis what it has stored.
+	lastAckPatience = 2 * time.Second
+)
+
+// ConsumerGroup says which Redis stream to read, and as whom.
+type ConsumerGroup struct {
+	// Stream and Group are created if need be. A new group starts at the first entry.
+	Stream, Group string
+	// Consumer is the name within the group, before the task's number. The default
+	// is the host's name. A consumer that comes back takes up its entries at once.
+	Consumer string
+	// ClaimAfter is how long entries may stay with another consumer before that is
+	// taken for dead. The default is 30 seconds.
+	ClaimAfter time.Duration
+}
+
+// RedisStream returns an endless source of the entries of a Redis stream, read
+// through a consumer group. A message is an entry's fields, and has its id.
+//
+// An entry is acknowledged to Redis once it is in the pending store. The source
+// claims what dead consumers left unacknowledged, and outlasts outages of Redis.
+func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]string] {
+	return newSource(func(tasks int) (core.Plan[map[string]string], error) {
+		if client == nil || group.Stream == "" || group.Group == "" || group.ClaimAfter < 0 {
+			return core.Plan[map[string]string]{}, errors.New("it needs a client, a stream, a group, and a ClaimAfter of zero or more")
+		}
+		host, _ := os.Hostname() // without one, the task's number is name enough
+		shared := consumer{ConsumerGroup: group, client: client, breaker: breaker.New()}
+		shared.Consumer, shared.ClaimAfter = cmp.Or(group.Consumer, host), cmp.Or(group.ClaimAfter, 30*time.Second)
+		open := func(ctx context.Context, env core.Env) (func(), error) {
+			shared.env = env
+			return nil, shared.createGroup(ctx)
+		}
+		run := func(ctx context.Context, task int, in core.Intake[map[string]string]) error {
+			c := shared
+			c.Consumer, c.in = fmt.Sprintf("%s-%d", c.Consumer, task), in
+			return c.run(ctx)
+		}
+		return core.Plan[map[string]string]{Input: core.Input{Partitions: numbered(tasks), Open: open}, Run: run}, nil
+	})
+}
+
+// consumer is one task's reader.
+type consumer struct {
+	ConsumerGroup
+	client  redis.Cmdable
+	breaker *breaker.Breaker
+	env     core.Env
+	in      core.Intake[map[string]string]
+
+	// caughtUp is false while Redis may have given this consumer entries that it
+	// has not seen: at the start, and after an error, which may be a lost reply.
+	caughtUp  bool
+	claimFrom string
+	nextClaim time.Time
+	stored    []string // ids that Redis has yet to hear of
+}
+
+func (c *consumer) createGroup(ctx context.Context) error {
+	err := c.client.XGroupCreateMkStream(ctx, c.Stream, c.Group, "0").Err()
+	if err != nil && !redis.HasErrorPrefix(err, "BUSYGROUP") {
+		return fmt.Errorf("group %q of Redis stream %q: %w", c.Group, c.Stream, err)
+	}
+	return nil
+}
+
+func (c *consumer) run(ctx context.Context) error {
+	for ctx.Err() == nil {
+		var entries []redis.XMessage
+		err := c.breaker.Do(func() (err error) {
+			if err = c.acknowledge(ctx); err == nil {
+				entries, err = c.read(ctx)
+			}
+			if err != nil && strings.Contains(err.Error(), "NOGROUP") {
+				err = errors.Join(err, c.createGroup(ctx))
+			}
+			return err
+		})
+		if err != nil && ctx.Err() == nil {
+			c.caughtUp = false
+			c.env.Warn("cannot read the Redis stream", "stream", c.Stream, "error", err)
+			sleep(ctx, firstPause)
+		}
+		if err := c.store(ctx, entries); err != nil {
+			return errors.Join(err, c.leave(ctx))
+		}
+	}
+	return c.leave(ctx)
+}
+
+func (c *consumer) read(ctx context.Context) (entries []redis.XMessage, err error) {
+	if c.caughtUp && !time.Now().Before(c.nextClaim) {
+		entries, c.claimFrom, err = c.client.XAutoClaim(ctx, &redis.XAutoClaimArgs{
+			Stream: c.Stream, Group: c.Group, Consumer: c.Consumer, MinIdle: c.ClaimAfter, Start: cmp.Or(c.claimFrom, "0-0"), Count: entriesPerRead,
+		}).Result()
+		if c.claimFrom == "0-0" { // the scan has come round
+			c.nextClaim = time.Now().Add(c.ClaimAfter / 4)
+		}
+		return entries, err
+	}
+	from := "0"
+	if c.caughtUp {
+		from = ">"
+	}
+	streams, err := c.client.XReadGroup(ctx, &redis.XReadGroupArgs{
+		Group: c.Group, Consumer: c.Consumer, Streams: []string{c.Stream, from}, Count: entriesPerRead, Block: readPatience,
+	}).Result()
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return nil, err
+	}
+	if len(streams) > 0 {
+		entries = streams[0].Messages
+	}
+	c.caughtUp = c.caughtUp || len(entries) == 0
+	return entries, nil
+}
+
+// store emits the entries, and notes those that the pending store has confirmed.
+// At a stop the rest stay with this consumer, for its return or another's claim.
+func (c *consumer) store(ctx context.Context, entries []redis.XMessage) (err error) {
+	var ids []string
+	for _, entry := range entries {
+		fields := make(map[string]string, len(entry.Values))
+		for name, value := range entry.Values {
+			fields[name], _ = value.(string)
+		}
+		if len(fields) > 0 { // or else it has been deleted since it was read
+			if _, err = c.in.Emit(ctx, entry.ID, 0, fields); err != nil {
+				err = fmt.Errorf("entry %s of Redis stream %q: %w", entry.ID, c.Stream, err)
+				break
+			}
+		}
+		ids = append(ids, entry.ID)
+	}
+	unsynced := c.in.Sync(ctx)
+	if unsynced != nil {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAckPatience)
+		defer cancel()
+		unsynced = c.in.Sync(last)
+	}
+	if unsynced == nil {
+		c.stored = append(c.stored, ids...)
+	}
+	return errors.Join(err, unsynced)
+}
+
+func (c *consumer) acknowledge(ctx context.Context) (err error) {
+	if len(c.stored) > 0 {
+		if err = c.client.XAck(ctx, c.Stream, c.Group, c.stored...).Err(); err == nil {
+			c.stored = nil
+		}
+	}
+	return err
+}
+
+func (c *consumer) leave(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastAckPatience)
+	defer cancel()
+	return c.breaker.Do(func() error { return c.acknowledge(ctx) })
+}
