@@ -2,6 +2,7 @@ package holdfast_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -344,5 +345,39 @@ func TestAFewHeldTuplesDoNotPinTheirSegments(t *testing.T) {
 		})), holdfast.MaxPending(400))
 		time.Sleep(time.Minute)
 		equal(t, "completed", topology.Stats().Completed, n-n/100)
+	})
+}
+
+func TestHeldTuplesBehindASlowBolt(t *testing.T) {
+	const forgotten, hung = 100, 200
+	bubble(t, func(t *testing.T) {
+		pooled := bolt.PerTask(func(_ context.Context, task *bolt.Task[int]) (bolt.Bolt[int, int], error) {
+			work := make(chan func(), 200)
+			go func() {
+				for do := range work {
+					do()
+				}
+			}()
+			task.OnClose(func() error { close(work); return nil })
+			return bolt.Manual(func(ctx context.Context, in *bolt.Tuple[int], out *bolt.Collector[int]) error {
+				switch first := firstAttempt(ctx); {
+				case first && in.Value == hung && task.Index() == 1:
+					return hang(ctx)
+				case !first || in.Value != forgotten:
+					work <- func() { _ = errors.Join(out.Emit(in.Value, in), in.Ack()) }
+				}
+				return nil
+			}), nil
+		})
+		r := holdfasttest.Run(t, upTo(1000), func(in ints) ints {
+			apart := holdfast.Custom(in, func(v, _ int) int { return map[bool]int{true: 1}[v == hung] })
+			return holdfast.Bolt(holdfast.Bolt(apart, "pooled", pooled, holdfast.Tasks(2)), "slow", slow(20*time.Millisecond))
+		}, holdfast.Timeout(time.Second))
+		r.WantFailed(forgotten, hung) // and none of those that wait seconds in the bolt's own queue
+		for _, f := range r.Failed {
+			if limit := map[int]time.Duration{forgotten: 4 * time.Second, hung: 1100 * time.Millisecond}[f.Value]; f.Age > limit {
+				t.Errorf("got %v", f)
+			}
+		}
 	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bolt"
-	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/spout"
 )
 
@@ -31,7 +30,7 @@ func (s shape) unknownPayload() error {
 
 // chain sends each message through a bolt that passes it on, into a sink, and
 // acks it back to the spout.
-func chain(s shape, _ func(func())) (trial, error) {
+func chain(s shape) (trial, error) {
 	switch s.payload {
 	case "string":
 		return chainOf(looping([]string{s.text()}), s.tasks), nil
@@ -46,11 +45,11 @@ func chain(s shape, _ func(func())) (trial, error) {
 func chainOf[T any](source spout.Source[T], tasks int) trial {
 	source, checkAcks := countAcks(source)
 	t, checkSink := wireChain(source, tasks)
-	return trial{topology: t, store: replay.Memory(), verify: func(n int64) error { return errors.Join(checkAcks(n), checkSink(n)) }}
+	return trial{topology: t, store: "memory", verify: func(n int64) error { return errors.Join(checkAcks(n), checkSink(n)) }}
 }
 
 func wireChain[T any](source spout.Source[T], tasks int) (*holdfast.Topology, func(want int64) error) {
-	t := holdfast.New("chain")
+	t := holdfast.New(topologyName)
 	pass := bolt.Map(func(_ context.Context, v T) (T, error) { return v, nil })
 	return t, sink(holdfast.Bolt(holdfast.Spout(t, "source", source), "pass", pass, holdfast.Tasks(tasks)), tasks)
 }

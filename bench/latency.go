@@ -9,7 +9,6 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/spf13/cobra"
 
-	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/spout"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -71,7 +70,7 @@ func latencyCommand(c *common) *cobra.Command {
 				}
 			})
 			t, verify := wireChain(source, 1)
-			if _, err := c.measure(cmd.Context(), trial{topology: t, store: replay.Memory(), verify: verify}); err != nil || recordErr != nil {
+			if _, err := c.measure(cmd.Context(), trial{topology: t, store: "memory", verify: verify}); err != nil || recordErr != nil {
 				return errors.Join(err, recordErr)
 			}
 			return c.print(cmd, latency{rate, fromEmit.TotalCount(), percentilesOf(fromEmit), percentilesOf(fromDue)})

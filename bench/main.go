@@ -2,6 +2,7 @@
 //
 //	go run ./bench throughput WORKLOAD [--seconds N] [--json]
 //	go run ./bench latency [--rate N] [--seconds N] [--json]
+//	go run ./bench recovery [--messages N] [--store KIND] [--json]
 //	go run ./bench idle [--seconds N] [--json]
 //
 // Each command checks that its totals add up, and fails if they do not.
@@ -52,7 +53,7 @@ func newCommand() *cobra.Command {
 		}
 		return nil
 	}
-	root.AddCommand(throughputCommand(&c), latencyCommand(&c), idleCommand(&c))
+	root.AddCommand(throughputCommand(&c), latencyCommand(&c), idleCommand(&c), recoveryCommand(&c))
 	return root
 }
 

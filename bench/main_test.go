@@ -22,12 +22,17 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 	}
 	const throughputKeys = "cpu_s_per_mroot peer roots_per_s rss_mb workload"
 	for command, keys := range map[string]string{
-		"throughput wordcount":                        throughputKeys,
-		"throughput chain":                            throughputKeys,
-		"throughput chain --payload bytes":            throughputKeys,
-		"throughput chain --payload struct --tasks 3": throughputKeys,
-		"latency --rate 1000":                         "from_due from_emit messages rate",
-		"idle":                                        "core_percent",
+		"throughput wordcount":                             throughputKeys,
+		"throughput chain":                                 throughputKeys,
+		"throughput chain --payload bytes":                 throughputKeys,
+		"throughput chain --payload struct --tasks 3":      throughputKeys,
+		"latency --rate 1000":                              "from_due from_emit messages rate",
+		"throughput wordcount --store file":                throughputKeys,
+		"throughput durable":                               throughputKeys,
+		"throughput durable --payload struct --store file": throughputKeys,
+		"throughput submit --submitters 8":                 throughputKeys,
+		"recovery --messages 500":                          "completed_ms messages ready_ms store",
+		"idle":                                             "core_percent",
 	} {
 		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")
 		p := proctest.Command{Args: args, Env: []string{"CORPUS=" + text}}.Start(t).Want(0)

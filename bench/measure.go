@@ -4,19 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/replay"
 )
 
 // trial is a wired topology, and how to judge it.
 type trial struct {
 	topology *holdfast.Topology
-	store    replay.Store
-	options  []holdfast.RunOption
-	// servers are the ids of other processes whose CPU time counts.
-	servers []int
+	// store is a kind of store, for startStore.
+	store   string
+	options []holdfast.RunOption
+	// load, if set, drives the topology from outside until ctx ends.
+	load func(ctx context.Context)
 	// verify checks the totals once the topology has drained.
 	verify func(messages int64) error
 }
@@ -35,30 +36,40 @@ type measurement struct {
 	peakBytes int64
 }
 
-func (t trial) sample() (sample, error) {
-	cpu, err := cpuTime(t.servers...)
+func (t trial) sample(servers []int) (sample, error) {
+	cpu, err := cpuTime(servers...)
 	return sample{time.Now(), t.topology.Stats().Completed, cpu}, err
 }
 
 // measure runs a trial through its warm-up and its measurement, drains it, and verifies it.
 func (c *common) measure(ctx context.Context, t trial) (m measurement, err error) {
+	store, err := startStore(ctx, t.store)
+	if err != nil {
+		return m, err
+	}
+	defer store.close()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	ended := make(chan error, 1)
 	go func() {
 		defer stop()
-		ended <- t.topology.Run(running, t.store, t.options...)
+		ended <- t.topology.Run(running, store, t.options...)
 	}()
+	var loading sync.WaitGroup
+	if t.load != nil {
+		loading.Go(func() { t.load(running) })
+	}
 	sleep(running, c.warmUp)
 	err = c.profiled(func() error {
-		before, err1 := t.sample()
+		before, err1 := t.sample(store.servers)
 		sleep(running, c.duration())
-		after, err2 := t.sample()
+		after, err2 := t.sample(store.servers)
 		peak, err3 := peakMemory()
 		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak}
 		return errors.Join(err1, err2, err3)
 	})
 	stop()
+	loading.Wait()
 	if err = errors.Join(err, <-ended, ctx.Err()); err != nil {
 		return m, err
 	}
@@ -66,7 +77,7 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 	if stats.Completed != stats.Accepted || stats.Replayed > 0 || stats.Trees > 0 {
 		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
 	}
-	return m, t.verify(stats.Completed)
+	return m, errors.Join(t.verify(stats.Completed), store.checkEmpty(ctx))
 }
 
 func sleep(ctx context.Context, d time.Duration) {

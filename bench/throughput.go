@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,15 +14,17 @@ import (
 
 // shape is how a workload may be varied.
 type shape struct {
-	payload string
-	bytes   int
-	tasks   int
+	payload    string
+	bytes      int
+	tasks      int
+	store      string
+	submitters int
 }
 
-// A workload wires a trial. What it starts, it stops through cleanUp.
-type workload func(s shape, cleanUp func(func())) (trial, error)
+// A workload wires a trial.
+type workload func(s shape) (trial, error)
 
-var workloads = map[string]workload{"wordcount": wordcount, "chain": chain}
+var workloads = map[string]workload{"wordcount": wordcount, "chain": chain, "durable": durable, "submit": submit}
 
 type throughput struct {
 	Peer        string  `json:"peer"`
@@ -44,16 +47,11 @@ func throughputCommand(c *common) *cobra.Command {
 		ValidArgs: names,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var cleanUps []func()
-			defer func() {
-				for _, cleanUp := range slices.Backward(cleanUps) {
-					cleanUp()
-				}
-			}()
-			t, err := workloads[args[0]](s, func(f func()) { cleanUps = append(cleanUps, f) })
+			t, err := workloads[args[0]](s)
 			if err != nil {
 				return err
 			}
+			t.store = cmp.Or(s.store, t.store)
 			m, err := c.measure(cmd.Context(), t)
 			if err != nil {
 				return err
@@ -68,5 +66,7 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().StringVar(&s.payload, "payload", "string", "the `type` of a message: string, bytes or struct (not for wordcount)")
 	cmd.Flags().IntVar(&s.bytes, "bytes", 100, "the size of a string or bytes payload")
 	cmd.Flags().IntVar(&s.tasks, "tasks", 1, "tasks of each bolt, but for wordcount's two counters")
+	cmd.Flags().StringVar(&s.store, "store", "", "the `kind` of store, if not the workload's own: memory, file or redis")
+	cmd.Flags().IntVar(&s.submitters, "submitters", 256, "goroutines that call Submit, for submit")
 	return cmd
 }

@@ -11,12 +11,11 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bolt"
-	"github.com/holdfast/holdfast/replay"
 )
 
 // wordcount loops over the lines of a text, and sends each word to one of two
 // counters, by key. A line is complete when all its words have been counted.
-func wordcount(s shape, _ func(func())) (trial, error) {
+func wordcount(s shape) (trial, error) {
 	lines, err := corpus()
 	if err != nil {
 		return trial{}, err
@@ -35,11 +34,11 @@ func wordcount(s shape, _ func(func())) (trial, error) {
 			return nil
 		}), nil
 	}
-	t := holdfast.New("wordcount")
+	t := holdfast.New(topologyName)
 	source, checkAcks := countAcks(looping(lines))
 	words := holdfast.Bolt(holdfast.Spout(t, "lines", source), "split", bolt.Func(split), holdfast.Tasks(s.tasks))
 	holdfast.Bolt(holdfast.ByKey(words, func(word string) string { return word }), "count", bolt.PerTask(count), holdfast.Tasks(2))
-	return trial{topology: t, store: replay.Memory(), verify: func(n int64) error {
+	return trial{topology: t, store: "memory", verify: func(n int64) error {
 		return errors.Join(checkAcks(n), checkCounts(lines, n, tallies))
 	}}, nil
 }

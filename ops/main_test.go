@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"os"
 	"syscall"
 	"testing"
 
@@ -19,13 +20,21 @@ import (
 func TestMain(m *testing.M) {
 	proctest.Main(m, func() {
 		greeting := flag.String("greeting", "hello", "what to say")
+		journal := flag.Bool("journal", false, "journal the names, in the first run only")
 		Main("greeter", func(t *holdfast.Topology, args []string) error {
-			holdfast.Bolt(holdfast.Spout(t, "names", spout.Slice(args)), "greet", bolt.Sink(func(ctx context.Context, name string) error {
+			source := spout.Slice(args)
+			if *journal {
+				source = journalled(args)
+			}
+			holdfast.Bolt(holdfast.Spout(t, "names", source), "greet", bolt.Sink(func(ctx context.Context, name string) error {
 				switch name {
 				case "hang":
 					slog.Info("hanging")
 					<-ctx.Done()
 					return ctx.Err()
+				case "kill":
+					_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+					select {}
 				case "poison":
 					return bolt.Permanent(errors.New("not a name"))
 				}
@@ -35,6 +44,40 @@ func TestMain(m *testing.M) {
 			return nil
 		})
 	})
+}
+
+// journalled emits each name until it is known to be stored, and never again.
+func journalled(names []string) spout.Source[string] {
+	return spout.Func(func(ctx context.Context, out *spout.Out[string]) error {
+		for i, name := range names {
+			mark := fmt.Sprint("stored-", i)
+			if _, err := os.Stat(mark); err == nil {
+				continue
+			}
+			// The mark comes first for the one that kills, which may leave no time for it.
+			if name == "kill" {
+				_ = os.WriteFile(mark, nil, 0o600)
+			}
+			if err := errors.Join(out.Emit(ctx, name), out.Sync(ctx), os.WriteFile(mark, nil, 0o600)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}).Bounded("")
+}
+
+func TestTheStoreIsAFileUnlessItIsNamed(t *testing.T) {
+	dir := t.TempDir()
+	proctest.Command{Dir: dir, Args: []string{"--store", "memory"}}.Start(t).Want(0)
+	proctest.Command{Dir: dir, Env: []string{"KUBERNETES_SERVICE_HOST=set"}}.Start(t).Want(1, "set --store")
+	if files, _ := os.ReadDir(dir); len(files) > 0 {
+		t.Fatalf("%s was made", files[0].Name())
+	}
+	first := proctest.Command{Dir: dir, Args: []string{"hang"}}.Start(t)
+	first.Stderr.Await("hanging")
+	proctest.Command{Dir: dir}.Start(t).Want(1, `store \.holdfast/greeter\.db: another process is using it`)
+	first.Kill()
+	proctest.Command{Dir: dir, Args: []string{"hang"}}.Start(t).Stderr.Await("resuming an earlier run.* crashed=true")
 }
 
 func TestOwnFlagsAndArgumentsMix(t *testing.T) {

@@ -157,6 +157,8 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 	type skipped struct {
 		Token string `json:"-"`
 	}
+	times, _ := tuple.NewCodec[[1]time.Time]()
+	timeRefusal := times.Check(&[1]time.Time{time.Unix(1<<40, 0)})
 	cycle := new(link)
 	cycle.Next = cycle
 	for says, err := range map[string]error{
@@ -168,6 +170,7 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 		"embeds time.Time":                          refusal[timed](),
 		"field Token":                               refusal[skipped](),
 		"only one of MarshalText and UnmarshalText": refusal[struct{ Level *oneWay }](),
+		"outside the years":                         timeRefusal,
 		"cyclic":                                    valueRefusal(cycle),
 		"holds a int,":                              valueRefusal(map[string]any{"n": 1}),
 	} {

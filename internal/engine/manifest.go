@@ -80,7 +80,7 @@ func (r *Run) removeStrays(ctx context.Context, config source.Config, earlier jo
 		if !ours || manifest[name] != nil || earlier.Manifest[name] == nil {
 			continue
 		}
-		log, err := journal.Claim(ctx, r.store, replay.Partition{Topology: config.Topology, Name: partition})
+		log, err := journal.Claim(ctx, r.store, replay.Partition{Topology: config.Topology, Name: partition}, r.worker.Warner(name))
 		if err == nil {
 			err = log.Clear(ctx)
 		}

@@ -53,10 +53,7 @@ func (r *Run) openInputs(ctx context.Context) error {
 		if open == nil {
 			continue
 		}
-		release, err := open(ctx, core.Env{
-			Log:  r.worker.Log.With("component", s.Name()),
-			Warn: func(message string, args ...any) { r.worker.Warn(s.Name(), message, args...) },
-		})
+		release, err := open(ctx, core.Env{Log: r.worker.Log.With("component", s.Name()), Warn: r.worker.Warner(s.Name())})
 		if err != nil {
 			return fmt.Errorf("spout %s: %w", s.Name(), err)
 		}

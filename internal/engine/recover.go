@@ -48,7 +48,7 @@ func (r *Run) recover(ctx context.Context) (start core.Start, crashes int, err e
 		crashes = earlier.Starts
 	}
 
-	if r.log, err = journal.Claim(ctx, r.store, own.Partition); err != nil {
+	if r.log, err = journal.Claim(ctx, r.store, own.Partition, r.worker.Warner(r.graph.Name)); err != nil {
 		return start, 0, err
 	}
 	if !resumes && found {

@@ -20,14 +20,15 @@ const (
 // Log is the owner's end of a partition. One goroutine at a time may commit.
 type Log struct {
 	Reader
+	warn  func(message string, args ...any)
 	epoch uint64
 	token string
 	seq   uint64
 }
 
-// Claim takes over a partition, and fences its earlier owner.
-func Claim(ctx context.Context, store replay.Store, p replay.Partition) (*Log, error) {
-	l := &Log{Reader: Reader{store, p}, token: uuid.NewString()}
+// Claim takes over a partition, and fences its earlier owner. Outages are reported to warn.
+func Claim(ctx context.Context, store replay.Store, p replay.Partition, warn func(message string, args ...any)) (*Log, error) {
+	l := &Log{Reader: Reader{store, p}, warn: warn, token: uuid.NewString()}
 	var err error
 	if l.epoch, err = store.Claim(ctx, p, l.token); err != nil {
 		return nil, l.wrap(err)
@@ -63,6 +64,9 @@ func (l *Log) Revise(ctx context.Context, w replay.Write, revise func(cause erro
 		rolledBack := errors.Is(err, replay.ErrRolledBack)
 		if err == nil || ctx.Err() != nil || final(err) || rolledBack && w.Restore {
 			return l.wrap(err)
+		}
+		if !rolledBack {
+			l.warn("the store is not taking writes, so intake waits", "error", err)
 		}
 		var changed bool
 		if w, changed = revise(err); rolledBack && !changed {

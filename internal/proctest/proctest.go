@@ -60,7 +60,7 @@ func (c Command) Start(tb testing.TB) *Process {
 	if p.cmd.Dir = c.Dir; c.Dir == "" {
 		p.cmd.Dir = tb.TempDir()
 	}
-	p.cmd.Env = append(append(os.Environ(), marker+"=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0"), c.Env...)
+	p.cmd.Env = append(append(os.Environ(), marker+"=1", "KUBERNETES_SERVICE_HOST=", "GORACE=halt_on_error=1 atexit_sleep_ms=0"), c.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.Stdin, p.Stdout, p.Stderr
 	if err := p.cmd.Start(); err != nil {
 		tb.Fatal(err)
@@ -72,6 +72,9 @@ func (c Command) Start(tb testing.TB) *Process {
 	tb.Cleanup(p.Kill)
 	return p
 }
+
+// PID returns the id of the process.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends the process a signal.
 func (p *Process) Signal(signal os.Signal) {

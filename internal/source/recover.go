@@ -16,7 +16,7 @@ import (
 // recover claims the partition and loads what an earlier run left pending.
 func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wipe bool) (err error) {
 	source := p.source
-	if p.log, err = journal.Claim(ctx, source.config.Store, stored); err != nil {
+	if p.log, err = journal.Claim(ctx, source.config.Store, stored, source.worker.Warner(source.Name())); err != nil {
 		return err
 	}
 	head, found := journal.Head{}, false

@@ -153,7 +153,6 @@ func (w *writer[T]) revise(ctx context.Context, cause error) (_ replay.Write, ch
 		return w.restore(ctx), true
 	}
 	w.outage.Store(true)
-	w.source.worker.Warn(w.source.Name(), "the store is not taking writes, so intake waits", "error", cause)
 	w.mu.Lock()
 	if changed = w.changes.any; changed {
 		w.collectChanges()

@@ -32,6 +32,11 @@ type Worker struct {
 
 type logKind struct{ component, message string }
 
+// Warner returns Warn for one component.
+func (w *Worker) Warner(component string) func(message string, args ...any) {
+	return func(message string, args ...any) { w.Warn(component, message, args...) }
+}
+
 // Warn logs a line, unless the component has logged the same message just now.
 func (w *Worker) Warn(component, message string, args ...any) {
 	kind := logKind{component, message}

@@ -1,0 +1,144 @@
+package holdfast_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/bolt"
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/spout"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// guardedForms makes each form of sink from a call that takes some values.
+var guardedForms = map[string]func(call func(context.Context, []int) error) bolt.Bolt[int, bolt.None]{
+	"Sink": func(call func(context.Context, []int) error) bolt.Bolt[int, bolt.None] {
+		return bolt.Guarded(bolt.Sink(func(ctx context.Context, v int) error { return call(ctx, []int{v}) }))
+	},
+	"Batch": func(call func(context.Context, []int) error) bolt.Bolt[int, bolt.None] {
+		return bolt.Guarded(bolt.Batch(64, time.Second, func(ctx context.Context, items []bolt.Item[int]) error {
+			return call(ctx, valuesOf(items))
+		}))
+	},
+	"Batch that fails its items": func(call func(context.Context, []int) error) bolt.Bolt[int, bolt.None] {
+		return bolt.Guarded(bolt.Batch(64, 0, func(ctx context.Context, items []bolt.Item[int]) error {
+			if err := call(ctx, valuesOf(items)); err != nil {
+				for _, item := range items {
+					item.Fail(err)
+				}
+			}
+			return nil
+		}))
+	},
+}
+
+func valuesOf(items []bolt.Item[int]) (values []int) {
+	for _, item := range items {
+		values = append(values, item.Value)
+	}
+	return values
+}
+
+func TestGuarantee3AnOutageBehindAGuardCostsNoAttempt(t *testing.T) {
+	for name, form := range guardedForms {
+		for outage, fault := range map[string]func(context.Context) error{"errors": func(context.Context) error { return errBoom }, "silence": hang} {
+			t.Run(name+"/"+outage, func(t *testing.T) {
+				bubble(t, func(t *testing.T) {
+					const n, length = 40_000, 20 * time.Minute // 20 times the whole schedule
+					var calls, written atomic.Int64
+					healed := time.Now().Add(length)
+					topology, w := start(t, replay.Memory(), spout.Slice(upTo(n)), into(form(func(ctx context.Context, values []int) error {
+						if time.Now().Before(healed) {
+							calls.Add(1)
+							return fault(ctx)
+						}
+						written.Add(int64(len(values)))
+						return nil
+					}), holdfast.Tasks(2)), defaultRetry, holdfast.Timeout(5*time.Second))
+					must(t, w.Wait())
+					if stats := topology.Stats(); stats.Replayed > 0 || written.Load() != n || calls.Load() > int64(length/time.Second)+100 {
+						t.Errorf("%d calls during the outage, %d values written, and %+v", calls.Load(), written.Load(), stats)
+					}
+					if late := time.Since(healed); late > 8*time.Second || outage == "errors" && late > 2*time.Second {
+						t.Errorf("the backlog was done %v after the outage", late)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestBadPayloadsInARowDoNotKeepTheBreakerOpen(t *testing.T) {
+	for name, form := range guardedForms {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(t *testing.T) {
+				began, lastGood := time.Now(), time.Now()
+				bad := func(v int) bool { return v >= 100 && v < 150 }
+				r := holdfasttest.Run(t, upTo(1000), through(form(func(_ context.Context, values []int) error {
+					if slices.ContainsFunc(values, bad) {
+						return errBoom
+					}
+					lastGood = time.Now()
+					return nil
+				})), defaultRetry)
+				r.WantDead(upTo(150)[100:]...)
+				if took := lastGood.Sub(began); len(r.Acked) != 950 || took > time.Second {
+					t.Errorf("%d good ones took %v", len(r.Acked), took)
+				}
+			})
+		})
+	}
+}
+
+func TestALoneBadPayloadIsChargedAsUsual(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := holdfasttest.Run(t, upTo(3), through(bolt.Guarded(tap(func(_ context.Context, v int) error {
+			return map[int]error{1: bolt.Permanent(errBoom), 2: errBoom}[v]
+		}))), holdfast.Retry(replay.Policy{Attempts: 2}))
+		r.WantFailed(1, 2, 2)
+		r.WantDead(1, 2)
+	})
+}
+
+func TestAGuardRetriesInPlaceAndEmitsOnce(t *testing.T) {
+	var siblingRuns atomic.Int32
+	var keys seen[string]
+	r := holdfasttest.Run(t, []int{7}, func(in ints) ints {
+		holdfast.Bolt(in, "sibling", tap(func(context.Context, int) error {
+			siblingRuns.Add(1)
+			return nil
+		}))
+		return holdfast.Bolt(in, "guarded", bolt.Guarded(bolt.Func(func(ctx context.Context, v int, out *bolt.Out[int]) error {
+			out.Emit(v)
+			if keys.add(tuple.From(ctx).Key()); len(keys.all()) <= 3 {
+				return errBoom
+			}
+			return nil
+		})))
+	})
+	r.WantOut(7)
+	r.WantFailed()
+	equal(t, "runs of the sibling", siblingRuns.Load(), 1)
+	equalSlices(t, "keys", keys.all(), slices.Repeat(keys.all()[:1], 4))
+}
+
+func TestAMessageWaitsForWhatAGuardedBoltEmits(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		r := holdfasttest.Run(t, []int{1, 2}, func(in ints) ints {
+			guarded := holdfast.Bolt(holdfast.Bolt(in, "join", gather(2)), "guarded", bolt.Guarded(fanOut(3)))
+			return holdfast.Bolt(guarded, "last", failing(is(11), bolt.Permanent(errBoom)))
+		})
+		r.WantDead(1, 2)
+		equal(t, "trees left", r.Stats.Trees, 0)
+	})
+}
+
+func TestAManualBoltCannotBeGuarded(t *testing.T) {
+	_, w := start(t, replay.Memory(), counting(), into(bolt.Guarded(gather(1))))
+	wantError(t, w.Wait(), nil, "cannot be guarded")
+}

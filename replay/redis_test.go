@@ -1,0 +1,144 @@
+package replay_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/redisserver"
+	"github.com/holdfast/holdfast/replay"
+)
+
+func works(t *testing.T, store replay.Store) {
+	t.Helper()
+	o := claimNew(t, store)
+	o.want(o.send(1, put("k", "v")), nil, "map[k:v]")
+}
+
+func refusal(t *testing.T, address string) error {
+	t.Helper()
+	store, err := replay.Open(t.Context(), address)
+	if err == nil {
+		must(t, store.Close())
+	} else if strings.Contains(err.Error(), "s3cret") {
+		t.Errorf("the error shows the password: %v", err)
+	}
+	return err
+}
+
+func TestAWrongAddressIsRefusedWithoutItsPassword(t *testing.T) {
+	t.Chdir(t.TempDir())
+	port, err := redisserver.FreePort()
+	must(t, err)
+	nobody := "127.0.0.1:" + port
+	for address, says := range map[string]string{
+		"":                                   "must be a redis://",
+		nobody:                               "must be a redis://",
+		"redis:/" + nobody:                   "must be a redis://",
+		"reddis://:s3cret@" + nobody:         "must be a redis://",
+		"redis://:s3cret%@" + nobody:         "percent-encoded",
+		"redis://:12/s3cret@" + nobody:       "percent-encoded",
+		"redis://:s3cret#@" + nobody:         "percent-encoded",
+		"redis://:s3cret@" + nobody:          "connection refused",
+		"redis://" + nobody + "/first":       "invalid database number",
+		"redis://" + nobody + "?colour=blue": "unexpected option: colour",
+		"redis://" + nobody + "?ca_file=x":   "rediss://",
+		"rediss://" + nobody + "?ca_file=x":  "no such file",
+	} {
+		wantError(t, refusal(t, address), nil, says)
+	}
+	if files, _ := os.ReadDir("."); len(files) > 0 {
+		t.Errorf("a wrong address made the file %s", files[0].Name())
+	}
+}
+
+func TestPasswordsAndUsers(t *testing.T) {
+	s := redisserver.ForTest(t, "requirepass s3cret/1",
+		"user worker on >s3cret2 ~holdfast:* +@connection +info +eval +wait +del +exists +@hash +@set", "user reader on >s3cret3 ~* +@read +info")
+	works(t, open(t, "redis://:"+url.QueryEscape("s3cret/1")+"@"+s.Addr+"/3"))
+	works(t, open(t, "REDIS://worker:s3cret2@"+s.Addr))
+	wantError(t, refusal(t, s.URL()), nil, "password is wrong or missing")
+	wantError(t, refusal(t, "redis://worker:s3cret9@"+s.Addr), nil, "password is wrong or missing")
+	_, err := open(t, "redis://reader:s3cret3@"+s.Addr).Claim(t.Context(), replay.Partition{Topology: "t", Name: "p"}, "token")
+	wantError(t, err, nil, "NOPERM")
+}
+
+func TestTLS(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test"}, IPAddresses: []net.IP{{127, 0, 0, 1}},
+		NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	certBytes, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	keyBytes, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+	cert, key := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	must(t, os.WriteFile(cert, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certBytes}), 0o600))
+	must(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}), 0o600))
+	s := redisserver.ForTest(t, "port 0", "tls-port $PORT", "tls-cert-file "+cert, "tls-key-file "+key, "tls-ca-cert-file "+cert, "tls-auth-clients yes")
+
+	works(t, open(t, "rediss://"+s.Addr+"?"+url.Values{"ca_file": {cert}, "cert_file": {cert}, "key_file": {key}}.Encode()))
+	wantError(t, refusal(t, "rediss://"+s.Addr), nil, "unknown authority")
+}
+
+func TestARedisThatWouldLoseDataIsRefused(t *testing.T) {
+	for config, mend := range map[string]string{
+		"appendonly no":                "CONFIG SET appendonly yes",
+		"maxmemory-policy allkeys-lru": "CONFIG SET maxmemory-policy noeviction",
+	} {
+		s := redisserver.ForTest(t, config)
+		wantError(t, refusal(t, s.URL()), replay.ErrUnsafe, mend, "accept_data_loss=true")
+		works(t, open(t, s.URL()+"?accept_data_loss=true"))
+
+		words := strings.Fields(mend)
+		must(t, s.Do(words[0], words[1], words[2], words[3]))
+		works(t, open(t, s.URL()))
+	}
+	// As a managed service has it. No key of ours has an expiry.
+	works(t, open(t, redisserver.ForTest(t, `rename-command CONFIG ""`, "maxmemory-policy volatile-lru").URL()))
+}
+
+func TestAClientOfTheUsersStaysOpen(t *testing.T) {
+	s := redisserver.ForTest(t)
+	store, err := replay.Redis(t.Context(), s.Client)
+	must(t, err)
+	works(t, store)
+	must(t, store.Close())
+	must(t, s.Do("ping"))
+
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"one": s.Addr}})
+	defer ring.Close()
+	_, err = replay.Redis(t.Context(), ring)
+	wantError(t, err, nil, "*redis.Ring")
+}
+
+func TestAWriteCountsOnlyOnceAReplicaHasIt(t *testing.T) {
+	g := redisserver.GroupForTest(t, redisserver.StartSentinel, 1, "appendonly no")
+	master, replica := g.Servers[0], g.Servers[1]
+	wantError(t, refusal(t, replica.URL()), nil, "it is a replica")
+	sentinel, _, _ := strings.Cut(g.URL, "?")
+	wantError(t, refusal(t, sentinel), nil, "master_name")
+
+	o := claimNew(t, open(t, master.URL()))
+	must(t, replica.Signal(syscall.SIGSTOP))
+	for range 2 { // the resend comes on a new connection, which has written nothing yet
+		wantError(t, o.send(1, put("k", "v")), nil, "no replica")
+		must(t, master.Do("client", "kill", "type", "normal"))
+	}
+	must(t, replica.Signal(syscall.SIGCONT))
+	must(t, redisserver.Await(func() bool { return o.send(1, put("k", "v")) == nil }))
+}
