@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
+	"strings"
 
 	"go.etcd.io/bbolt"
 )
@@ -74,8 +76,10 @@ func writeEntries(tx *bbolt.Tx, p Partition, w Write) error {
 	for i := 0; err == nil && i < len(w.Deletes); i++ {
 		err = entries.Delete([]byte(w.Deletes[i]))
 	}
-	for i := 0; err == nil && i < len(w.Puts); i++ {
-		err = entries.Put([]byte(w.Puts[i].Key), append(place(p, w.Puts[i].Key), w.Puts[i].Value...))
+	// bbolt splits a page only at the commit, so puts out of order take quadratic time.
+	puts := slices.SortedStableFunc(slices.Values(w.Puts), func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
+	for i := 0; err == nil && i < len(puts); i++ {
+		err = entries.Put([]byte(puts[i].Key), append(place(p, puts[i].Key), puts[i].Value...))
 	}
 	return err
 }
