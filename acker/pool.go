@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -149,6 +150,17 @@ func (p *Pool) Failing() bool { return p.failed.Load() > 0 }
 func (p *Pool) Len() (trees int) {
 	p.each(func(s *shard) { trees += s.ledger.Len() })
 	return trees
+}
+
+// Wipe injects a fault: one shard, chosen by n, forgets all that it knew of the
+// edges of its trees. None of them can complete any more, and each times out.
+func (p *Pool) Wipe(n uint64) {
+	s := &p.shards[n%uint64(len(p.shards))]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for root := range s.ledger.Overdue(p.deadline()) {
+		s.ledger.find(root).edges = rand.Uint64()
+	}
 }
 
 // Run serves the deadlines of all trees until ctx ends.

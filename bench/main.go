@@ -1,5 +1,6 @@
 // Command bench measures holdfast through its public API.
 //
+//	go run ./bench faults SCENARIO|all|list [--seed N] [--seconds N] [--json] [--report FILE.html]
 //	go run ./bench throughput WORKLOAD [--seconds N] [--json]
 //	go run ./bench latency [--rate N] [--seconds N] [--json]
 //	go run ./bench recovery [--messages N] [--store KIND] [--json]
@@ -53,7 +54,7 @@ func newCommand() *cobra.Command {
 		}
 		return nil
 	}
-	root.AddCommand(throughputCommand(&c), latencyCommand(&c), idleCommand(&c), recoveryCommand(&c))
+	root.AddCommand(throughputCommand(&c), latencyCommand(&c), idleCommand(&c), recoveryCommand(&c), faultsCommand(&c), subjectCommand())
 	return root
 }
 

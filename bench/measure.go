@@ -16,6 +16,8 @@ type trial struct {
 	// store is a kind of store, for startStore.
 	store   string
 	options []holdfast.RunOption
+	// faulty trials may have replays.
+	faulty bool
 	// load, if set, drives the topology from outside until ctx ends.
 	load func(ctx context.Context)
 	// verify checks the totals once the topology has drained.
@@ -74,7 +76,7 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 		return m, err
 	}
 	stats := t.topology.Stats()
-	if stats.Completed != stats.Accepted || stats.Replayed > 0 || stats.Trees > 0 {
+	if stats.Completed != stats.Accepted || stats.Replayed > 0 && !t.faulty || stats.Trees > 0 {
 		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
 	}
 	return m, errors.Join(t.verify(stats.Completed), store.checkEmpty(ctx))

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/holdfast/holdfast/faults"
 )
 
 // shape is how a workload may be varied.
@@ -19,6 +21,7 @@ type shape struct {
 	tasks      int
 	store      string
 	submitters int
+	faults     string
 }
 
 // A workload wires a trial.
@@ -52,6 +55,13 @@ func throughputCommand(c *common) *cobra.Command {
 				return err
 			}
 			t.store = cmp.Or(s.store, t.store)
+			if t.faulty = s.faults != ""; t.faulty {
+				injector, err := faults.New(s.faults)
+				if err != nil {
+					return err
+				}
+				t.options = append(t.options, injector.Option())
+			}
 			m, err := c.measure(cmd.Context(), t)
 			if err != nil {
 				return err
@@ -68,5 +78,6 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().IntVar(&s.tasks, "tasks", 1, "tasks of each bolt, but for wordcount's two counters")
 	cmd.Flags().StringVar(&s.store, "store", "", "the `kind` of store, if not the workload's own: memory, file or redis")
 	cmd.Flags().IntVar(&s.submitters, "submitters", 256, "goroutines that call Submit, for submit")
+	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
 	return cmd
 }

@@ -87,6 +87,12 @@ func TestOwnFlagsAndArgumentsMix(t *testing.T) {
 	}
 }
 
+func TestFaultsAreInjectedAndAnnounced(t *testing.T) {
+	proctest.Run(t, "--faults", "greet:flaky=1", "--log-level", "error", "ann").Want(0, "FAULTS ARE BEING INJECTED.*greet:flaky=1", "completed 1, replayed 1")
+	proctest.Run(t, "--faults", "greet:error=5%").Want(2, "--faults", "from 0 to 1")
+	proctest.Run(t, "--faults", "great:error=1").Want(1, `no bolt "great"`)
+}
+
 func TestHelpAndUsageErrors(t *testing.T) {
 	proctest.Run(t, "--help").Want(0).Stdout.Await(`(?s)--greeting string +what to say.*--tasks NAME=N.*HOLDFAST_`)
 	proctest.Run(t, "--greting").Want(2, "unknown flag: --greting", "--help")

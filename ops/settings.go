@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/faults"
 	"github.com/holdfast/holdfast/internal/engine"
 )
 
@@ -56,6 +57,7 @@ func newSettings(name string, own *flag.FlagSet, defaults []holdfast.RunOption) 
 	f.IntVar(&run.MaxBytes, "max-pending-bytes", run.MaxBytes, "the same limit in bytes")
 	f.IntVar(&run.DeadLetters, "tolerate-dead-letters", run.DeadLetters, "dead letters with which a bounded run still gives its results")
 	f.BoolVar(&run.Fresh, "fresh", run.Fresh, "discard what an earlier run left in the store")
+	f.Var(faultSpec{run}, "faults", "inject faults on purpose, as in split:error=0.05 (see package faults)")
 	f.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
 	f.BoolVar(&s.logJSON, "log-json", false, "log JSON lines")
 	return s
@@ -88,6 +90,20 @@ func (s *settings) printHelp(w io.Writer) {
 	}
 	fmt.Fprintf(w, "\nFlags of every holdfast program:\n%s", s.ours.FlagUsages())
 	fmt.Fprintf(w, "\nA flag that is not given is read from the environment (--max-pending from %s),\nand then from the --config file (max-pending: 1000).\n", envName("max-pending"))
+}
+
+// faultSpec is the value of --faults.
+type faultSpec struct{ run *engine.Config }
+
+func (faultSpec) Type() string   { return "SPEC" }
+func (faultSpec) String() string { return "" }
+
+func (f faultSpec) Set(spec string) error {
+	injector, err := faults.New(spec)
+	if err == nil {
+		injector.Option()(f.run)
+	}
+	return err
 }
 
 // taskCounts is the value of --tasks.

@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -35,9 +38,27 @@ type Config struct {
 	// run gives up on all that is in flight.
 	ReplayAll bool
 	Crash     <-chan struct{}
+	Faults    Faults
 	// Tasks overrides the task counts of the topology, by component.
 	Tasks map[string]int
 	Log   *slog.Logger
+}
+
+// Faults is a fault injector.
+type Faults interface {
+	// Attach is called before anything runs.
+	Attach(Target) error
+	Tap(bolt string, task int) core.Tap
+	Store(replay.Store) replay.Store
+}
+
+// Target is a run, as its injector sees it.
+type Target struct {
+	Bolts []string
+	Acker *acker.Pool
+	Log   *slog.Logger
+	// Alive ends with the run.
+	Alive context.Context
 }
 
 // NewConfig returns the defaults.

@@ -12,6 +12,9 @@ import (
 // open readies every component. Whatever can refuse the topology does so before
 // the store is claimed, and that before any output is overwritten.
 func (r *Run) open(ctx context.Context) error {
+	if err := r.attachFaults(); err != nil {
+		return err
+	}
 	r.sources = slices.Clone(r.graph.Spouts)
 	for _, b := range r.graph.Bolts {
 		if err := b.Open(ctx, r.worker); err != nil {
@@ -45,6 +48,19 @@ func (r *Run) open(ctx context.Context) error {
 		r.worker.Log.Warn("the process keeps dying, so messages run in small groups until the cause is found or ruled out", "crashes", crashes)
 	}
 	return nil
+}
+
+func (r *Run) attachFaults() error {
+	faults := r.config.Faults
+	if faults == nil {
+		return nil
+	}
+	target := Target{Acker: r.worker.Trees.Pool, Log: r.worker.Log, Alive: r.worker.Alive}
+	for _, b := range r.graph.Bolts {
+		target.Bolts = append(target.Bolts, b.Name())
+	}
+	r.worker.Tap, r.store = faults.Tap, faults.Store(r.store)
+	return faults.Attach(target)
 }
 
 func (r *Run) openInputs(ctx context.Context) error {

@@ -26,6 +26,8 @@ type held struct {
 	task      int
 	describer interface{ info() tuple.Info }
 	anchor    [1]tuple.Anchor // unless the parent has a joint
+	// These are injected faults.
+	forgetsAck, losesAck bool
 
 	// The rest is guarded by the holder's lock.
 	parent     tuple.Parent
@@ -50,6 +52,9 @@ func (h *held) place() place { return place{h.holder.worker, h.holder.bolt, h.ta
 
 // Ack waits for what hooks have emitted, since that may stand for this tuple.
 func (h *held) Ack() error {
+	if h.forgetsAck {
+		return nil
+	}
 	for _, o := range h.holder.outputs {
 		if err := o.sync(h.holder.worker.Alive); err != nil {
 			return fmt.Errorf("%v: Ack: %w", h.place(), err)
@@ -93,6 +98,8 @@ func (h *held) report(failure *tuple.Failure) {
 	}
 	if failure != nil {
 		h.place().fail(failure, h.anchors()...)
+	} else if h.losesAck {
+		return
 	}
 	for _, a := range h.anchors() {
 		h.holder.worker.Trees.Ack(tuple.Anchor{Root: a.Root, Edge: a.Edge ^ h.parent.Children})

@@ -30,6 +30,10 @@ func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
 		if err != nil {
 			return fmt.Errorf("%v: %w", t.place, err)
 		}
+		if w.Tap != nil {
+			t.tap = w.Tap(b.name, i)
+			handler = tapped(t, handler)
+		}
 		t.form = b.newForm(t, handler)
 		b.starts = slices.Concat(b.starts, handler.Start)
 		b.traits.Keeps = b.traits.Keeps || handler.Batch != nil || len(handler.Flush) > 0

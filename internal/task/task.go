@@ -44,6 +44,7 @@ type task[I any] struct {
 	form    form[I]
 	senders []sender
 	hooks   hooks
+	tap     core.Tap // nil unless faults are injected
 	// unflushed is set if a tuple has come since the last flush.
 	unflushed bool
 	// failed and lead are buffers.
@@ -160,7 +161,11 @@ func (t *task[I]) process(b *tuple.Batch[I], now time.Time) time.Time {
 	t.unflushed = true
 	for lo, from, since := 0, 0, now; lo < len(b.Tuples); {
 		hi := min(lo+sliceTuples, len(b.Tuples))
-		t.processSlice(b, lo, hi)
+		if t.losing() {
+			t.processLosing(b, lo, hi)
+		} else {
+			t.processSlice(b, lo, hi)
+		}
 		if lo = hi; hi < len(b.Tuples) && time.Since(since) < sliceWork {
 			continue
 		}
@@ -237,6 +242,9 @@ func (t *task[I]) fold(root tuple.Root, edges uint64) {
 }
 
 func (t *task[I]) applyAcks() {
+	if t.losing() {
+		t.loseAcks()
+	}
 	t.worker.Trees.Ack(t.acks...)
 	t.acks = t.acks[:0]
 }

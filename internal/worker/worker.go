@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/holdfast/holdfast/internal/core"
 )
 
 // logEvery is the least time between two log lines of a kind.
@@ -26,6 +28,8 @@ type Worker struct {
 	Abort context.CancelFunc
 	// Fatal stops the run, which then returns err.
 	Fatal func(err error)
+	// Tap, if set, injects faults into a task.
+	Tap func(bolt string, task int) core.Tap
 
 	logged sync.Map // from a logKind to its *rate.Sometimes
 }

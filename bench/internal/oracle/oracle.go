@@ -1,0 +1,116 @@
+// Package oracle judges a run from the outside. It imports nothing of the engine,
+// and knows only what the sources were promised and what the sink received.
+package oracle
+
+// The state of a message. Its low bits are the leaves that have been received.
+const (
+	allLeaves = 1<<Leaves - 1
+	whole     = 1 << (Leaves + iota - 1) // one delivery has brought every leaf
+	dead
+)
+
+// Oracle is the record of one run. The zero Oracle is empty. It is not safe for concurrent use.
+type Oracle struct {
+	promised [Sources]uint64
+	messages []uint8
+	// wholeIn is the process in which each message was last whole, counted from 1.
+	wholeIn    []uint16
+	process    uint16
+	deliveries map[uint32]uint8
+
+	earlyAcks, duplicates, failures int64
+}
+
+// Restart notes that the events from here on come from a new process.
+func (o *Oracle) Restart() {
+	o.process++
+	o.deliveries = map[uint32]uint8{}
+}
+
+// Promised returns how many of a source's messages are said to be safe.
+func (o *Oracle) Promised(source int) uint64 { return o.promised[source] }
+
+// Note records an event, and reports whether it completed a message for the first time.
+func (o *Oracle) Note(e Event) (completed bool) {
+	switch e.Kind {
+	case Promised:
+		o.promised[e.Part] = max(o.promised[e.Part], e.Value)
+	case Received:
+		return o.receive(e)
+	case Acked:
+		if o.reach(e.Value); o.wholeIn[e.Value] != o.process {
+			o.earlyAcks++
+		}
+	case Failed:
+		o.failures++
+	case Dead:
+		o.reach(e.Value)
+		o.messages[e.Value] |= dead
+	}
+	return false
+}
+
+func (o *Oracle) receive(e Event) (completed bool) {
+	o.reach(e.Value)
+	state, leaf := &o.messages[e.Value], uint8(1)<<e.Part
+	if *state&leaf != 0 {
+		o.duplicates++
+	}
+	*state |= leaf
+	if brought := o.deliveries[e.Delivery] | leaf; brought != allLeaves {
+		o.deliveries[e.Delivery] = brought
+		return false
+	}
+	delete(o.deliveries, e.Delivery)
+	completed = *state&whole == 0
+	*state, o.wholeIn[e.Value] = *state|whole, o.process
+	return completed
+}
+
+func (o *Oracle) reach(message uint64) {
+	for uint64(len(o.messages)) <= message {
+		o.messages, o.wholeIn = append(o.messages, 0), append(o.wholeIn, 0)
+	}
+}
+
+// Totals is what became of the messages that were promised.
+type Totals struct {
+	Accepted  int64 `json:"accepted"`
+	Completed int64 `json:"completed"`
+	Dead      int64 `json:"dead"`
+	// Lost messages are neither completed nor dead.
+	Lost int64 `json:"lost"`
+	// EarlyAcks came before any one delivery had brought all its leaves to the sink.
+	EarlyAcks int64 `json:"early_acks"`
+	// InnocentDead counts the dead letters that are not poison.
+	InnocentDead int64 `json:"innocent_dead"`
+	// Duplicates counts the leaves that the sink received again.
+	Duplicates int64 `json:"duplicates"`
+	// Failures counts the failed attempts that the sources heard of.
+	Failures int64 `json:"failures"`
+}
+
+// Totals judges the run, given which messages were meant to fail.
+func (o *Oracle) Totals(poison func(message uint64) bool) Totals {
+	t := Totals{EarlyAcks: o.earlyAcks, Duplicates: o.duplicates, Failures: o.failures}
+	for source, count := range o.promised {
+		o.reach(count*Sources + uint64(source))
+	}
+	for n, state := range o.messages {
+		if state&dead != 0 && !poison(uint64(n)) {
+			t.InnocentDead++
+		}
+		if uint64(n/Sources) >= o.promised[n%Sources] {
+			continue
+		}
+		switch t.Accepted++; {
+		case state&whole != 0:
+			t.Completed++
+		case state&dead != 0:
+			t.Dead++
+		default:
+			t.Lost++
+		}
+	}
+	return t
+}

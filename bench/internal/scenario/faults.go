@@ -1,0 +1,116 @@
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/redisserver"
+)
+
+// need is the store that a fault is done to.
+type need int
+
+const (
+	anyStore    need = iota
+	singleRedis      // behind a proxy
+	sentinel
+)
+
+// fault is one thing that can go wrong.
+type fault struct {
+	name, about string
+	needs       need
+	// poison is how many of the messages that are due during the fault always fail.
+	// With restartsWorker, they kill it instead.
+	poison         int
+	restartsWorker bool
+	// inject returns once the fault has healed, which is at about the end of ctx.
+	inject func(ctx context.Context, r *run) error
+}
+
+var faults = []*fault{
+	{name: "bolt-error", about: "5% of a bolt's calls return an error", inject: inWorker("split:error=0.05")},
+	{name: "bolt-panic", about: "1% of a bolt's calls panic", inject: inWorker("split:panic=0.01")},
+	{name: "bolt-hang", about: "a call hangs about twice a second", inject: func(ctx context.Context, r *run) error {
+		return inWorker(fmt.Sprint("split:hang=", min(2/r.Rate, 1)))(ctx, r)
+	}},
+	{name: "forgotten-ack", about: "a manual bolt forgets to ack 1% of its tuples", inject: inWorker("relay:forget=0.01")},
+	{name: "slow-bolt", about: "a bolt slows down until its queue is far longer than the timeout", inject: inWorker("relay:slow=50ms")},
+	{name: "drop-tuples", about: "1% of the tuples vanish between two bolts", inject: inWorker("relay:drop=0.01")},
+	{name: "drop-acks", about: "1% of the acks of each bolt vanish", inject: inWorker("*:drop-acks=0.01")},
+	{name: "acker-loss", about: "an acker shard forgets its trees, fifty times a second", inject: inWorker("@acker:wipe=20ms")},
+	{name: "poison", about: "100 messages fail at every attempt", poison: 100, inject: inWorker("")},
+	{name: "sink-outage", about: "every call of a guarded sink fails", inject: inWorker("sink:error=1")},
+	{name: "worker-kill", about: "the worker is killed with SIGKILL, three times", restartsWorker: true, inject: killWorker},
+	{name: "crash-poison", about: "one message kills the worker whenever it is processed", poison: 1, restartsWorker: true, inject: awaitKillers},
+	{name: "redis-kill", about: "Redis is killed with SIGKILL, and restarted", needs: singleRedis, inject: killRedis},
+	{name: "redis-latency", about: "Redis's replies take 100 to 300 ms", needs: singleRedis, inject: onNetwork(
+		toxic{Type: "latency", Stream: "downstream", Attributes: map[string]int{"latency": 200, "jitter": 100}})},
+	{name: "redis-partition", about: "the network to Redis swallows all that is sent", needs: singleRedis, inject: onNetwork(
+		toxic{Type: "timeout", Stream: "upstream"}, toxic{Type: "timeout", Stream: "downstream"})},
+	{name: "redis-reset", about: "each connection to Redis is cut in the middle of a reply", needs: singleRedis, inject: cutReplies},
+	{name: "redis-failover", about: "the master is killed, and Sentinel promotes a replica", needs: sentinel, inject: killMaster},
+}
+
+func inWorker(spec string) func(context.Context, *run) error {
+	return func(ctx context.Context, r *run) error {
+		r.worker.change(func(w *worker) { w.faults = append(w.faults, spec) })
+		<-ctx.Done()
+		r.worker.change(func(w *worker) {
+			i := slices.Index(w.faults, spec)
+			w.faults = slices.Delete(w.faults, i, i+1)
+		})
+		return nil
+	}
+}
+
+func killWorker(ctx context.Context, r *run) error {
+	const kills = 3
+	end, _ := ctx.Deadline()
+	for left := kills - 1; left >= 0; left-- {
+		r.worker.kill()
+		time.Sleep(time.Until(end) / time.Duration(max(left, 1)))
+	}
+	return nil
+}
+
+// awaitKillers has nothing to inject. It heals when the engine has found the message.
+func awaitKillers(_ context.Context, r *run) error {
+	return r.await(func() bool { return !slices.ContainsFunc(r.orders.Killers, func(n uint64) bool { return !r.died[n] }) })
+}
+
+func killRedis(ctx context.Context, r *run) error {
+	r.rig.redis.Kill()
+	<-ctx.Done()
+	return r.rig.redis.Restart()
+}
+
+func killMaster(_ context.Context, r *run) error {
+	servers := r.rig.group.Servers
+	servers[0].Kill()
+	return r.awaitOutside(func() bool {
+		return slices.ContainsFunc(servers[1:], func(s *redisserver.Server) bool {
+			return strings.Contains(s.Client.Info(context.Background(), "replication").Val(), "role:master")
+		})
+	})
+}
+
+func onNetwork(toxics ...toxic) func(context.Context, *run) error {
+	return func(ctx context.Context, r *run) error { return r.rig.poisonNetwork(ctx, toxics) }
+}
+
+// cutReplies lets each connection have a few replies, and then part of one. The
+// limit keeps changing, so that the cut falls in many places.
+func cutReplies(ctx context.Context, r *run) error {
+	for limit := 301; ctx.Err() == nil; limit += 37 {
+		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		err := r.rig.poisonNetwork(ctx, []toxic{{Type: "limit_data", Stream: "downstream", Attributes: map[string]int{"bytes": limit % 600}}})
+		if cancel(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

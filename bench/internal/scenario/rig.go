@@ -1,0 +1,98 @@
+package scenario
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/holdfast/holdfast/internal/redisserver"
+)
+
+// rig is the store of a run, and the servers behind it, all on loopback.
+type rig struct {
+	address, about string
+
+	dir   string
+	redis *redisserver.Server
+	proxy *toxiproxy.Proxy
+	group *redisserver.Group
+}
+
+// start starts a store. With fsync, Redis syncs each write, as it must if it may
+// be killed together with the worker.
+func (r *rig) start(needs need, fsync bool) (err error) {
+	policy := map[bool]string{true: "appendfsync always", false: "appendfsync everysec"}[fsync]
+	switch needs {
+	case anyStore:
+		r.dir, err = os.MkdirTemp("", "holdfast-faults-")
+		r.address, r.about = filepath.Join(r.dir, "store.db"), "file"
+	case sentinel:
+		if r.group, err = redisserver.StartSentinel(2, policy); err == nil {
+			r.address, r.about = r.group.URL, "Redis with two replicas and Sentinel, "+policy
+		}
+	case singleRedis:
+		if r.redis, err = redisserver.Start(policy); err != nil {
+			return err
+		}
+		server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
+		r.proxy = toxiproxy.NewProxy(server, "redis", net.JoinHostPort("127.0.0.1", "0"), r.redis.Addr)
+		err = r.proxy.Start()
+		r.address, r.about = "redis://"+r.proxy.Listen, "Redis behind toxiproxy, "+policy
+	}
+	return err
+}
+
+func (r *rig) close() {
+	if r.proxy != nil {
+		r.proxy.Stop()
+	}
+	if r.redis != nil {
+		r.redis.Close()
+	}
+	if r.group != nil {
+		r.group.Close()
+	}
+	if r.dir != "" {
+		_ = os.RemoveAll(r.dir)
+	}
+}
+
+// toxic is a fault of toxiproxy's.
+type toxic struct {
+	Type       string         `json:"type"`
+	Stream     string         `json:"stream"`
+	Attributes map[string]int `json:"attributes,omitempty"`
+}
+
+// poisonNetwork applies toxics until ctx ends.
+func (r *rig) poisonNetwork(ctx context.Context, toxics []toxic) (err error) {
+	for _, t := range toxics {
+		text, _ := json.Marshal(t) // it has only strings and numbers
+		added, failure := r.proxy.Toxics.AddToxicJson(bytes.NewReader(text))
+		if failure != nil {
+			return failure
+		}
+		defer func() { err = errors.Join(err, r.proxy.Toxics.RemoveToxic(context.WithoutCancel(ctx), added.Name)) }()
+	}
+	<-ctx.Done()
+	return nil
+}
+
+// entries counts the keys of a single Redis, and the fields of those that are hashes.
+func (r *rig) entries(ctx context.Context) (n uint64, ok bool) {
+	if r.redis == nil {
+		return 0, false
+	}
+	keys, err := r.redis.Client.Keys(ctx, "*").Result()
+	for _, key := range keys {
+		n += 1 + uint64(r.redis.Client.HLen(ctx, key).Val())
+	}
+	return n, err == nil
+}

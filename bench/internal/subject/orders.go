@@ -1,0 +1,45 @@
+// Package subject is the worker that the fault scenarios are run against. It
+// takes its orders on standard input, and reports events on standard output.
+//
+// Two sources, one journalled and one with positions, emit numbered messages on a
+// fixed schedule. A Func splits each into leaves, a Manual bolt relays those by
+// key, and a guarded Batch reports them before they are acked.
+package subject
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/replay"
+)
+
+// The engine's times are shortened, so that a scenario takes seconds.
+const Timeout = 500 * time.Millisecond
+
+// Policy is the shortened retry schedule.
+var Policy = replay.Policy{Attempts: 12, FirstDelay: 10 * time.Millisecond, MaxDelay: 100 * time.Millisecond}
+
+// Orders is a line of JSON. A later line changes only Faults and Until.
+type Orders struct {
+	Store string
+	// Message n is due n/Rate seconds after Start.
+	Start time.Time
+	Rate  float64
+	// Resume is how many messages the journalled source has been promised.
+	Resume uint64
+	// Poison messages always fail, and Killers kill the process.
+	Poison, Killers []uint64
+	NoReplay        bool
+
+	// Faults is a list for package faults.
+	Faults string
+	// Until, if set, is the number of the first message not to emit.
+	Until uint64
+}
+
+// Due returns when a message is due, after Start.
+func (o Orders) Due(message uint64) time.Duration {
+	return time.Duration(float64(message) / o.Rate * float64(time.Second))
+}
+
+// DueBy returns how many messages are due by a time after Start.
+func (o Orders) DueBy(t time.Duration) uint64 { return uint64(max(t, 0).Seconds() * o.Rate) }

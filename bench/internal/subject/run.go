@@ -1,0 +1,132 @@
+package subject
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"runtime"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/bench/internal/oracle"
+	"github.com/holdfast/holdfast/faults"
+	"github.com/holdfast/holdfast/replay"
+)
+
+const gaugesEvery = 50 * time.Millisecond
+
+// subject is the running worker.
+type subject struct {
+	Orders
+	until      atomic.Uint64
+	unsent     atomic.Int64
+	deliveries atomic.Uint32
+
+	// Events leave in the order in which they happened.
+	mu     sync.Mutex
+	events []byte
+	out    io.Writer
+}
+
+// Run runs the worker until its orders end, and then drains it and reports its dead letters.
+func Run(ctx context.Context, in io.Reader, out io.Writer) error {
+	s, orders := &subject{out: out}, json.NewDecoder(in)
+	if err := orders.Decode(&s.Orders); err != nil {
+		return err
+	}
+	s.until.Store(s.Until)
+	s.unsent.Store(oracle.Sources)
+	injector, err := faults.New(s.Faults)
+	if err != nil {
+		return err
+	}
+	store, err := replay.Open(ctx, s.Store)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(s.obey(orders, injector)) }()
+	t := s.wire()
+	go s.watch(running, t)
+	err = t.Run(running, store, injector.Option(), holdfast.Timeout(Timeout), holdfast.Retry(Policy))
+	if cause := context.Cause(running); err != nil || !errors.Is(cause, io.EOF) {
+		return errors.Join(err, cause)
+	}
+	return s.reportDead(ctx, t, oracle.Dead)
+}
+
+func (s *subject) obey(orders *json.Decoder, injector *faults.Injector) error {
+	for {
+		var next Orders
+		if err := orders.Decode(&next); err != nil {
+			return err
+		}
+		s.until.Store(next.Until)
+		if next.Faults != injector.String() {
+			if err := injector.Set(next.Faults); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (s *subject) watch(ctx context.Context, t *holdfast.Topology) {
+	select {
+	case <-t.Ready():
+	case <-ctx.Done():
+		return
+	}
+	_ = s.reportDead(ctx, t, oracle.Died) // it only saves the scenario from waiting for one that died unheard
+	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for ; ctx.Err() == nil; time.Sleep(gaugesEvery) {
+		metrics.Read(heap)
+		// In this order, so that nothing unsent and nothing pending means the end.
+		unsent := s.unsent.Load()
+		_ = s.report( // the sink fails on the same error
+			oracle.Event{Kind: oracle.Gauge, Part: oracle.Pending, Value: uint64(t.Stats().Pending)},
+			oracle.Event{Kind: oracle.Gauge, Part: oracle.Unsent, Value: uint64(unsent)},
+			oracle.Event{Kind: oracle.Gauge, Part: oracle.Goroutines, Value: uint64(runtime.NumGoroutine())},
+			oracle.Event{Kind: oracle.Gauge, Part: oracle.HeapBytes, Value: heap[0].Value.Uint64()},
+		)
+	}
+}
+
+func (s *subject) reportDead(ctx context.Context, t *holdfast.Topology, kind oracle.Kind) error {
+	for letter, err := range t.DeadLetters(ctx) {
+		if err != nil {
+			return err
+		}
+		m, err := replay.Value[message](letter)
+		if err != nil {
+			return err
+		}
+		s.note(oracle.Event{Kind: kind, Value: m.Number})
+	}
+	return s.report()
+}
+
+// note adds an event to the next report.
+func (s *subject) note(e oracle.Event) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.events = e.Append(s.events)
+}
+
+// report returns once the events have left the process.
+func (s *subject) report(events ...oracle.Event) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range events {
+		s.events = e.Append(s.events)
+	}
+	_, err := s.out.Write(s.events)
+	s.events = s.events[:0]
+	return err
+}
