@@ -142,3 +142,29 @@ func TestAManualBoltCannotBeGuarded(t *testing.T) {
 	_, w := start(t, replay.Memory(), counting(), into(bolt.Guarded(gather(1))))
 	wantError(t, w.Wait(), nil, "cannot be guarded")
 }
+
+func TestAnOutageIsRecognisedByReplaysAndByAFewMessages(t *testing.T) {
+	for _, n := range []int{1, 1000} {
+		bubble(t, func(t *testing.T) {
+			healed := time.Now().Add(3 * time.Hour)
+			topology, w := start(t, replay.Memory(), emitting(upTo(n)...), func(in ints) {
+				holdfast.Bolt(holdfast.Bolt(in, "blip", tap(func(ctx context.Context, _ int) error {
+					return map[bool]error{true: errBoom}[firstAttempt(ctx)]
+				})), "guarded", bolt.Guarded(failing(func(int) bool { return time.Now().Before(healed) }, errBoom)))
+			}, defaultRetry)
+			time.Sleep(time.Until(healed) + 2*time.Second)
+			must(t, w.Stop())
+			equal(t, "stats", topology.Stats(), holdfast.Stats{Accepted: int64(n), Completed: int64(n), Replayed: int64(n)})
+		})
+	}
+}
+
+func TestAProbeReachesPastALongRunOfBadPayloads(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		const bad, good = 20_000, 10
+		topology, _ := start(t, replay.Memory(), emitting(upTo(bad+good)...), into(bolt.Guarded(failing(func(v int) bool { return v < bad }, errBoom))),
+			holdfast.Retry(replay.Policy{Attempts: 1}))
+		time.Sleep(2 * time.Second)
+		equal(t, "completed", topology.Stats().Completed, good)
+	})
+}

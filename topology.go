@@ -8,13 +8,14 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/engine"
 )
 
 // Names go into keys, flags and metrics, where punctuation has meanings.
-var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.-]{0,99}$`)
+var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.-]*$`)
 
 // Topology is a graph of spouts and bolts. One goroutine wires it, and it runs
 // once. Mistakes in the wiring are reported by [Topology.Run], before anything runs.
@@ -72,7 +73,7 @@ func (t *Topology) component(name string) *component {
 }
 
 func (t *Topology) checkName(kind, name string) {
-	if !validName.MatchString(name) {
+	if !validName.MatchString(name) || utf8.RuneCountInString(name) > 100 {
 		t.mistakef("the %s name %q must be 1 to 100 letters, digits, dots, dashes and underscores, and start with a letter or digit", kind, name)
 	}
 }

@@ -134,9 +134,12 @@ func (p *Pool) drained(root tuple.Root, tag uint64) {
 func (p *Pool) Lookup(anchors []tuple.Anchor, visit func(i int, tag uint64, state State)) {
 	for i := 0; i < len(anchors); {
 		s := p.lock(anchors[i].Root)
-		for run := anchors[i].Root >> shardShift; i < len(anchors) && anchors[i].Root>>shardShift == run; i++ {
-			tag, state := s.ledger.Lookup(anchors[i].Root)
-			visit(i, tag, state)
+		for run := anchors[i].Root >> shardShift; i < len(anchors) && anchors[i].Root>>shardShift == run; {
+			root := anchors[i].Root
+			tag, state := s.ledger.Lookup(root)
+			for ; i < len(anchors) && anchors[i].Root == root; i++ {
+				visit(i, tag, state)
+			}
 		}
 		s.mu.Unlock()
 	}

@@ -17,9 +17,10 @@ import (
 // When five new tuples in a row have failed, a circuit breaker opens. Tuples then
 // wait, for as long as it takes and at no cost in attempts, and a probe tries one
 // of them at least once a second. A tuple that fails six times with the breaker
-// closed is failed as usual, and so is a [Permanent] error, at once. Use that for
-// payloads that are known to be bad: if the last five of an input fail in any
-// other way, nothing can tell them from an outage.
+// closed is failed as usual, once another call has succeeded or, in a bounded
+// run, the timeout has passed. A [Permanent] error fails it at once. Use that for
+// payloads that are known to be bad: five or more with no good one behind them,
+// within the limits on pending messages, cannot be told from an outage.
 func Guarded[I, O any](b Bolt[I, O]) Bolt[I, O] {
 	spec := core.Sealed[core.Bolt[I, O]](b).Open()
 	open := spec.Open

@@ -117,3 +117,25 @@ func TestAnEndlessTopologyNeverReplacesAFile(t *testing.T) {
 		t.Errorf("the file has %q: %v", read(t, path), err)
 	}
 }
+
+func TestARunWhoseOutputIsGoneStartsOver(t *testing.T) {
+	for name, meanwhile := range map[string]func(t *testing.T, store replay.Store, path string){
+		"removed": func(_ *testing.T, _ replay.Store, path string) { _ = os.Remove(path) },
+		"replaced by a run on another input": func(t *testing.T, store replay.Store, path string) {
+			_ = writing(t, store, spout.Slice([]string{"other"}), bolt.TextFile(path)).Wait()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				path, store, lines := filepath.Join(t.TempDir(), "out.txt"), replay.Memory(), numbers(100)
+				w := writing(t, store, spout.Slice(lines).Rate(10), bolt.TextFile(path))
+				time.Sleep(5 * time.Second)
+				_ = w.Stop()
+				meanwhile(t, store, path)
+				if err := writing(t, store, spout.Slice(lines), bolt.TextFile(path)).Wait(); err != nil || !slices.Equal(strings.Fields(read(t, path)), lines) {
+					t.Errorf("the file has %q: %v", read(t, path), err)
+				}
+			})
+		})
+	}
+}

@@ -41,6 +41,8 @@ func below(random uint64, share float64) bool { return float64(int64(random>>11)
 
 func (t *tap) strikes(share float64) bool { return share > 0 && below(t.random.Uint64(), share) }
 
+func (t *tap) Active() bool { return t.faults() != nil }
+
 func (t *tap) Call(ctx context.Context, tuples int, info func(int) tuple.Info) error {
 	m := t.faults()
 	if m == nil {

@@ -2,7 +2,9 @@
 local fence = redis.call('HMGET', KEYS[1], 'epoch', 'token', 'seq')
 local epoch, seq = tonumber(fence[1]) or 0, fence[3]
 if fence[2] ~= ARGV[1] then
-  epoch, seq = epoch + 1, 0
+  -- No less than the time, so that a later claim is higher even if Redis has lost the earlier.
+  local now = redis.call('TIME')
+  epoch, seq = math.max(epoch + 1, now[1] * 1000 + math.floor(now[2] / 1000)), 0
 end
 -- Starting with a delete lets a worker start, and work off its backlog, while Redis is out of memory.
 redis.call('DEL', KEYS[1])

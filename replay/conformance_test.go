@@ -152,10 +152,10 @@ func testRestore(t *testing.T, store replay.Store) {
 		t.Fatalf("the partitions are %q: %v", names, err)
 	}
 
-	claim(t, store, o.p)
+	later := claim(t, store, o.p)
 	o.want(o.send(1, restore), replay.ErrFenced, "map[k:next]")
-	o.last.Epoch += 5
-	o.want(o.send(1, restore), replay.ErrRolledBack, "map[k:next]")
+	o.last.Epoch = later.last.Epoch + 1 // as if the store had lost this claim, and kept the one before
+	o.want(o.send(1, restore), nil, "map[k:restored]")
 }
 
 func testNames(t *testing.T, store replay.Store) {

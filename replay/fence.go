@@ -19,7 +19,7 @@ func (f *fence) admit(w Write) (apply bool, err error) {
 	switch ours := w.Token == f.token && w.Epoch == f.epoch; {
 	case ours && w.Seq <= f.seq:
 		return false, nil
-	case ours && w.Seq == f.seq+1, w.Restore && (ours || f.epoch == 0):
+	case ours && w.Seq == f.seq+1, w.Restore && (ours || w.Epoch > f.epoch):
 		*f = fence{w.Epoch, w.Token, w.Seq}
 		return true, nil
 	case ours || w.Epoch > f.epoch:

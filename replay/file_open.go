@@ -12,6 +12,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	bberrors "go.etcd.io/bbolt/errors"
+
+	"github.com/holdfast/holdfast/internal/linefile"
 )
 
 // lockPatience lets a process that has just been killed let go of the file.
@@ -49,6 +51,7 @@ func (f *file) open(path string) error {
 	})
 	switch {
 	case err == nil:
+		linefile.SyncFolder(filepath.Dir(path))
 	case f.db != nil:
 		err = errors.Join(err, f.db.Close())
 	case handle != nil:

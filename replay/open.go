@@ -10,7 +10,7 @@ import (
 var (
 	redisURL = regexp.MustCompile(`^(?i)rediss?://`)
 	// A slip in an address must not quietly make a file of that name.
-	likeAnAddress = regexp.MustCompile(`://|^(?i:rediss?):|^[^/\\]*:\d+(/\d*)?$`)
+	likeAnAddress = regexp.MustCompile(`://|^(?i:rediss?):|^[^/\\]*:(\d+(/\d*)?($|[?,])|[^\\]*@)`)
 )
 
 // Open opens the store at an address, which is one of:

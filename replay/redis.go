@@ -121,29 +121,49 @@ func (r *redisStore) Scan(ctx context.Context, p Partition, prefix string) iter.
 	_, entries := partitionKeys(p)
 	return func(yield func(Entry, error) bool) {
 		seen := map[string]bool{} // HSCAN may return a field twice
-		for cursor := uint64(0); ; {
-			from := cursor
-			page, err := read(ctx, r.servers, entries, func(ctx context.Context, c *redis.Client) (*redis.ScanCmd, error) {
-				page := c.HScan(ctx, entries, from, escapeGlob(prefix)+"*", scanCount)
-				return page, page.Err()
-			})
+		for cursor, run := uint64(0), ""; ; {
+			page, err := r.scanPage(ctx, entries, prefix, cursor)
 			if err != nil {
 				yield(Entry{}, err)
 				return
 			}
-			var pairs []string
-			pairs, cursor = page.Val()
-			for pair := range slices.Chunk(pairs, 2) {
+			// A cursor means something else to another process, which would skip entries.
+			done := page.cursor == 0
+			if cursor != 0 && page.run != run {
+				done, page.cursor = false, 0
+			}
+			cursor, run = page.cursor, page.run
+			for pair := range slices.Chunk(page.pairs, 2) {
 				if !seen[pair[0]] && !yield(Entry{pair[0], []byte(pair[1])}, nil) {
 					return
 				}
 				seen[pair[0]] = true
 			}
-			if cursor == 0 {
+			if done {
 				return
 			}
 		}
 	}
+}
+
+type scanPage struct {
+	pairs  []string
+	cursor uint64
+	// run is the id of the server process that answered.
+	run string
+}
+
+func (r *redisStore) scanPage(ctx context.Context, key, prefix string, cursor uint64) (scanPage, error) {
+	return read(ctx, r.servers, key, func(ctx context.Context, c *redis.Client) (page scanPage, err error) {
+		pipe := c.Pipeline()
+		info, scan := redis.NewInfoCmd(ctx, "info", "server"), pipe.HScan(ctx, key, cursor, escapeGlob(prefix)+"*", scanCount)
+		if err = pipe.Process(ctx, info); err == nil {
+			_, err = pipe.Exec(ctx)
+		}
+		page.pairs, page.cursor = scan.Val()
+		page.run = info.Item("Server", "run_id")
+		return page, err
+	})
 }
 
 func (r *redisStore) Partitions(ctx context.Context, topology string) (names []string, err error) {

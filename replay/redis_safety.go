@@ -50,8 +50,11 @@ func (s *safety) check(ctx context.Context, c *redis.Client, acceptDataLoss bool
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	run, policy := info.Item("Server", "run_id"), info.Item("Memory", "maxmemory_policy")
-	if replicas := info.Item("Replication", "connected_slaves"); replicas != "" && replicas != "0" {
-		s.replicatedRun = run
+	for name, value := range info.Val()["Replication"] {
+		// A backup by redis-cli --rdb is listed too, but has no port.
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") && !strings.Contains(value, "port=0,") {
+			s.replicatedRun = run
+		}
 	}
 	s.replicated = run != "" && run == s.replicatedRun
 	switch {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,7 +25,7 @@ const (
 	callPause    = 50 * time.Millisecond
 )
 
-var errNoReplica = errors.New("no replica has confirmed the write")
+var errNoReplica = errors.New("no replica has confirmed the write: bring one back, or restart the worker to go on without")
 
 // servers routes calls to the master that has their key. It picks the server
 // itself, so that a write and its WAIT share one connection.
@@ -136,7 +137,7 @@ func read[T any](ctx context.Context, s *servers, key string, do func(context.Co
 func persist(ctx context.Context, do func() error) error {
 	for deadline := time.Now().Add(callPatience); ; {
 		err := do()
-		if err == nil || redis.IsAuthError(err) || redis.IsPermissionError(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) {
+		if err == nil || denied(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) {
 			return err
 		}
 		select {
@@ -145,6 +146,12 @@ func persist(ctx context.Context, do func() error) error {
 			return err
 		}
 	}
+}
+
+// denied reports whether the user lacks a right. Inside a script that is a plain ERR.
+func denied(err error) bool {
+	return redis.IsAuthError(err) || redis.IsPermissionError(err) ||
+		strings.Contains(err.Error(), "The user executing the script") || strings.Contains(err.Error(), "ACL failure")
 }
 
 func describe(c *redis.Client, err error) error {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -44,18 +45,22 @@ func TestAWrongAddressIsRefusedWithoutItsPassword(t *testing.T) {
 	must(t, err)
 	nobody := "127.0.0.1:" + port
 	for address, says := range map[string]string{
-		"":                                   "must be a redis://",
-		nobody:                               "must be a redis://",
-		"redis:/" + nobody:                   "must be a redis://",
-		"reddis://:s3cret@" + nobody:         "must be a redis://",
-		"redis://:s3cret%@" + nobody:         "percent-encoded",
-		"redis://:12/s3cret@" + nobody:       "percent-encoded",
-		"redis://:s3cret#@" + nobody:         "percent-encoded",
-		"redis://:s3cret@" + nobody:          "connection refused",
-		"redis://" + nobody + "/first":       "invalid database number",
-		"redis://" + nobody + "?colour=blue": "unexpected option: colour",
-		"redis://" + nobody + "?ca_file=x":   "rediss://",
-		"rediss://" + nobody + "?ca_file=x":  "no such file",
+		"":                          "must be a redis://",
+		nobody:                      "must be a redis://",
+		"user:s3cret@host":          "must be a redis://",
+		nobody + ",password=s3cret": "must be a redis://",
+		"redis://" + nobody + "?addr=redis://:s3cret@" + nobody: "percent-encoded",
+		"redis://:a@b?s3cret@" + nobody:                         "percent-encoded",
+		"redis:/" + nobody:                                      "must be a redis://",
+		"reddis://:s3cret@" + nobody:                            "must be a redis://",
+		"redis://:s3cret%@" + nobody:                            "percent-encoded",
+		"redis://:12/s3cret@" + nobody:                          "percent-encoded",
+		"redis://:s3cret#@" + nobody:                            "percent-encoded",
+		"redis://:s3cret@" + nobody:                             "connection refused",
+		"redis://" + nobody + "/first":                          "invalid database number",
+		"redis://" + nobody + "?colour=blue":                    "unexpected option: colour",
+		"redis://" + nobody + "?ca_file=x":                      "rediss://",
+		"rediss://" + nobody + "?ca_file=x":                     "no such file",
 	} {
 		wantError(t, refusal(t, address), nil, says)
 	}
@@ -66,7 +71,7 @@ func TestAWrongAddressIsRefusedWithoutItsPassword(t *testing.T) {
 
 func TestPasswordsAndUsers(t *testing.T) {
 	s := redisserver.ForTest(t, "requirepass s3cret/1",
-		"user worker on >s3cret2 ~holdfast:* +@connection +info +eval +wait +del +exists +@hash +@set", "user reader on >s3cret3 ~* +@read +info")
+		"user worker on >s3cret2 ~holdfast:* +@connection +info +eval +wait +time +del +exists +@hash +@set", "user reader on >s3cret3 ~* +@read +info")
 	works(t, open(t, "redis://:"+url.QueryEscape("s3cret/1")+"@"+s.Addr+"/3"))
 	works(t, open(t, "REDIS://worker:s3cret2@"+s.Addr))
 	wantError(t, refusal(t, s.URL()), nil, "password is wrong or missing")
@@ -141,4 +146,45 @@ func TestAWriteCountsOnlyOnceAReplicaHasIt(t *testing.T) {
 	}
 	must(t, replica.Signal(syscall.SIGCONT))
 	must(t, redisserver.Await(func() bool { return o.send(1, put("k", "v")) == nil }))
+}
+
+func TestAScanOutlastsARestartOfRedis(t *testing.T) {
+	const n = 3000
+	s := redisserver.ForTest(t, "appendfsync always")
+	o, w := claimNew(t, open(t, s.URL())), replay.Write{}
+	for i := range n {
+		w.Puts = append(w.Puts, replay.Entry{Key: strconv.Itoa(i), Value: []byte("v")})
+	}
+	must(t, o.send(1, w))
+	found := 0
+	for _, err := range o.store.Scan(t.Context(), o.p, "") {
+		must(t, err)
+		if found++; found == n/2 {
+			s.Kill()
+			must(t, s.Restart())
+		}
+	}
+	if found != n {
+		t.Errorf("%d of %d entries were found", found, n)
+	}
+}
+
+func TestABackupIsNotTakenForAReplica(t *testing.T) {
+	s := redisserver.ForTest(t)
+	backup, err := net.Dial("tcp", s.Addr)
+	must(t, err)
+	defer backup.Close()
+	_, err = backup.Write([]byte("SYNC\r\n")) // as redis-cli --rdb asks for it
+	must(t, err)
+	must(t, redisserver.Await(func() bool { return strings.Contains(s.Client.Info(t.Context()).Val(), "connected_slaves:1") }))
+	works(t, open(t, s.URL()))
+}
+
+func TestAWorkerThatStartsAfterALossFencesTheOneBefore(t *testing.T) {
+	s := redisserver.ForTest(t)
+	earlier := claim(t, open(t, s.URL()), replay.Partition{Topology: "t", Name: "p"})
+	must(t, s.Do("flushall"))
+	must(t, redisserver.Await(func() bool { return uint64(s.Client.Time(t.Context()).Val().UnixMilli()) > earlier.last.Epoch }))
+	claim(t, earlier.store, earlier.p)
+	earlier.want(earlier.send(1, replay.Write{Restore: true, Clear: true}), replay.ErrFenced, "map[]")
 }

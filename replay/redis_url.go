@@ -52,7 +52,7 @@ func parseRedisURL(text string) (a redisAddress, err error) {
 	if a.url, err = url.Parse(text); err == nil {
 		query, err = url.ParseQuery(a.url.RawQuery)
 	}
-	if err != nil || a.url.User == nil && strings.Contains(text, "@") || strings.Contains(a.url.Path+a.url.Fragment, "@") {
+	if err != nil || strayAt(a.url, query) {
 		return a, errors.New("it is not of the form redis://[USER:PASSWORD@]HOST[:PORT][/DB], with any punctuation in the password percent-encoded")
 	}
 	take := func(name string) string {
@@ -76,6 +76,17 @@ func parseRedisURL(text string) (a redisAddress, err error) {
 	}
 	a.url.RawQuery, a.sentinel, a.cluster = query.Encode(), query.Has("master_name"), query.Has("addr")
 	return a, err
+}
+
+// strayAt reports whether a part of a password may have ended up where an error would quote it.
+func strayAt(u *url.URL, query url.Values) bool {
+	quotable := u.Path + u.Fragment
+	for name, values := range query {
+		if quotable += name; name != "password" && name != "username" {
+			quotable += strings.Join(values, "")
+		}
+	}
+	return strings.Contains(quotable, "@")
 }
 
 func loadTLS(ca, cert, key string) (*tls.Config, error) {

@@ -66,7 +66,7 @@ type Write struct {
 	Token string
 	Seq   uint64
 	// Restore marks a write that makes up for all before it. It applies even if
-	// it is ahead of the store, unless the store knows of another owner.
+	// it is ahead of the store, unless the store knows of a later owner.
 	Restore bool
 
 	Clear   bool

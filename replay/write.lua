@@ -13,7 +13,7 @@ if ours and seq <= storedSeq then
   redis.call('HDEL', KEYS[1], 'seq')
   redis.call('HSET', KEYS[1], 'seq', fence[3])
   return APPLIED
-elseif not (ours and seq == storedSeq + 1 or restore and (ours or storedEpoch == 0)) then
+elseif not (ours and seq == storedSeq + 1 or restore and (ours or epoch > storedEpoch)) then
   return (ours or epoch > storedEpoch) and ROLLED_BACK or FENCED
 end
 

@@ -40,6 +40,7 @@ type ConsumerGroup struct {
 //
 // An entry is acknowledged to Redis once it is in the pending store. The source
 // claims what dead consumers left unacknowledged, and outlasts outages of Redis.
+// An entry beyond [MaxMessageBytes] is logged, and stays pending in the group.
 func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]string] {
 	return newSource(func(tasks int) (core.Plan[map[string]string], error) {
 		if client == nil || group.Stream == "" || group.Group == "" || group.ClaimAfter < 0 {
@@ -72,6 +73,7 @@ type consumer struct {
 	// caughtUp is false while Redis may have given this consumer entries that it
 	// has not seen: at the start, and after an error, which may be a lost reply.
 	caughtUp  bool
+	ownFrom   string
 	claimFrom string
 	nextClaim time.Time
 	stored    []string // ids that Redis has yet to hear of
@@ -98,7 +100,7 @@ func (c *consumer) run(ctx context.Context) error {
 			return err
 		})
 		if err != nil && ctx.Err() == nil {
-			c.caughtUp = false
+			c.caughtUp, c.ownFrom = false, ""
 			c.env.Warn("cannot read the Redis stream", "stream", c.Stream, "error", err)
 			sleep(ctx, firstPause)
 		}
@@ -119,7 +121,7 @@ func (c *consumer) read(ctx context.Context) (entries []redis.XMessage, err erro
 		}
 		return entries, err
 	}
-	from := "0"
+	from := cmp.Or(c.ownFrom, "0")
 	if c.caughtUp {
 		from = ">"
 	}
@@ -132,7 +134,9 @@ func (c *consumer) read(ctx context.Context) (entries []redis.XMessage, err erro
 	if len(streams) > 0 {
 		entries = streams[0].Messages
 	}
-	c.caughtUp = c.caughtUp || len(entries) == 0
+	if c.caughtUp = c.caughtUp || len(entries) == 0; !c.caughtUp {
+		c.ownFrom = entries[len(entries)-1].ID
+	}
 	return entries, nil
 }
 
@@ -146,7 +150,11 @@ func (c *consumer) store(ctx context.Context, entries []redis.XMessage) (err err
 			fields[name], _ = value.(string)
 		}
 		if len(fields) > 0 { // or else it has been deleted since it was read
-			if _, err = c.in.Emit(ctx, entry.ID, 0, fields); err != nil {
+			if _, err = c.in.Emit(ctx, entry.ID, 0, fields); errors.Is(err, ErrTooLarge) {
+				c.env.Warn("an entry is too large, and stays pending in Redis", "stream", c.Stream, "id", entry.ID, "error", err)
+				err = nil
+				continue
+			} else if err != nil {
 				err = fmt.Errorf("entry %s of Redis stream %q: %w", entry.ID, c.Stream, err)
 				break
 			}

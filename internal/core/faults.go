@@ -21,6 +21,8 @@ const (
 
 // Tap injects faults into one task, whose goroutine calls it.
 type Tap interface {
+	// Active reports whether the task has any fault just now.
+	Active() bool
 	// Call comes before each call of the handler, with the number of its tuples.
 	// It may wait or panic, and its error takes the call's place.
 	Call(ctx context.Context, tuples int, info func(i int) tuple.Info) error

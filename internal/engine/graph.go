@@ -2,8 +2,6 @@ package engine
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/source"
@@ -57,24 +55,4 @@ func (g Graph) flushPath(component string) (path []Bolt) {
 	}
 	slices.Reverse(path)
 	return path
-}
-
-// checkFiles refuses to write over an input.
-func (g Graph) checkFiles() error {
-	for _, b := range g.Bolts {
-		for _, path := range b.Traits().Files {
-			written, err := os.Stat(path)
-			if err != nil {
-				continue // then it is no input, and the bolt reports anything worse
-			}
-			for _, s := range g.Spouts {
-				for _, input := range s.Input().Files {
-					if read, err := os.Stat(input); err == nil && os.SameFile(read, written) {
-						return fmt.Errorf("bolt %s writes %s, which spout %s reads: choose another output", b.Name(), path, s.Name())
-					}
-				}
-			}
-		}
-	}
-	return nil
 }

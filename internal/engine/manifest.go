@@ -24,7 +24,7 @@ func (r *Run) manifest() map[string]map[string]string {
 
 // save stores the state of the run, with its manifest.
 func (r *Run) save(ctx context.Context, run journal.Run) error {
-	run.Manifest = r.manifest()
+	run.Manifest, run.Outputs = r.manifest(), r.outputs()
 	return r.log.SaveRun(ctx, run)
 }
 

@@ -38,6 +38,7 @@ func (r *Run) open(ctx context.Context) error {
 		}
 	}
 	// Only now are the outputs this run's, for a later one to append to.
+	r.starts.Store(int64(crashes + 1))
 	if err := r.save(ctx, journal.Run{Starts: crashes + 1}); err != nil {
 		return err
 	}

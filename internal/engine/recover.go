@@ -32,47 +32,69 @@ func (r *Run) recover(ctx context.Context) (start core.Start, crashes int, err e
 	if config.Stored, err = r.store.Partitions(ctx, config.Topology); err != nil {
 		return start, 0, err
 	}
-	over := r.config.Fresh || earlier.Finished
-	reread := r.graph.bounded() && (!found || r.mustReread())
-	// What a spout has journalled cannot be read again, so only starting over drops it.
-	keeps := func(s source.Runner) bool { return !over && (!reread || !s.Input().Positions) }
-	resumes := slices.ContainsFunc(r.graph.Spouts, keeps)
-	if resumes && found && r.graph.bounded() && r.concludes() {
+	if !found && slices.ContainsFunc(config.Stored, func(name string) bool { return strings.HasPrefix(name, config.Run+"/") }) {
+		earlier, found = journal.Run{Starts: 1, Outputs: r.outputs()}, true // the store has lost the entry alone
+	}
+	unfinished := found && !earlier.Finished
+	keeps := r.keeper(earlier, unfinished)
+	kept := slices.ContainsFunc(r.graph.Spouts, keeps)
+	if kept && r.graph.bounded() && r.concludes() {
 		return start, 0, errors.New("an earlier run did not finish, and what its bolts had gathered for OnEnd is gone, " +
 			"so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
 	}
-	if resumes {
+	if kept {
 		if err := r.checkManifest(ctx, earlier, config); err != nil {
 			return start, 0, err
 		}
 		crashes = earlier.Starts
 	}
+	start = core.Start{Fresh: r.graph.bounded() && (!kept || !unfinished), Crashed: earlier.Starts > 0}
 
 	if r.log, err = journal.Claim(ctx, r.store, own.Partition, r.worker.Warner(r.graph.Name)); err != nil {
 		return start, 0, err
 	}
-	if !resumes && found {
-		// A crash between the wipes must not leave a run that looks resumable.
+	if start.Fresh {
+		// A crash before the run has begun must not leave a run that looks resumable.
 		if err := r.save(ctx, journal.Run{Finished: true}); err != nil {
+			return start, 0, err
+		}
+		if err := r.takeOverOutputs(ctx, config); err != nil {
 			return start, 0, err
 		}
 	}
 	r.probation = source.NewProbation(crashes >= probationAfter)
-	config.Probation = r.probation
+	config.Probation, config.RolledBack = r.probation, r.resave
 	for _, s := range r.sources {
-		if err := s.Open(ctx, r.worker, config, !resumes || !keeps(s)); err != nil {
+		if err := s.Open(ctx, r.worker, config, !kept || !keeps(s)); err != nil {
 			return start, 0, err
 		}
 	}
 	if err := r.removeStrays(ctx, config, earlier); err != nil {
 		return start, 0, err
 	}
-	start = core.Start{Fresh: r.graph.bounded() && (!resumes || !found), Crashed: earlier.Starts > 0}
 	// After a crash the dead letters stay dead, or two that crash would take turns for ever.
 	if r.graph.bounded() && !start.Crashed {
 		err = r.listLeftDead(ctx)
 	}
 	return start, crashes, err
+}
+
+// keeper returns the test of whether a source goes on with what it has stored.
+func (r *Run) keeper(earlier journal.Run, unfinished bool) func(source.Runner) bool {
+	resumable := unfinished && !r.mustReread() && r.outputsRemain(earlier)
+	return func(s source.Runner) bool {
+		switch {
+		case r.config.Fresh:
+			return false
+		case !r.graph.bounded():
+			return true
+		case s.Input().Positions:
+			return resumable
+		}
+		// A journal cannot be read again. So it outlives even a finished run, whose
+		// dead letters it holds, unless they would spoil the next run's result.
+		return unfinished || !r.concludes()
+	}
 }
 
 // name returns the prefix of the run's partitions. A bounded run is named after
@@ -102,12 +124,25 @@ func (r *Run) concludes() bool {
 }
 
 // reviewProbation ends a probation once all suspects have run.
-func (r *Run) reviewProbation(ctx context.Context) {
+func (r *Run) reviewProbation() {
 	if r.probation.Active() && !slices.ContainsFunc(r.sources, source.Runner.Suspect) {
 		r.probation.End()
 		r.worker.Log.Info("the probation is over")
-		// Not on the watchdog's goroutine, which must not wait for the store. If
-		// the write fails, the next crash only brings a probation sooner.
-		r.helpers.Go(func() { _ = r.save(ctx, journal.Run{Starts: 1}) })
+		r.starts.Store(1)
+		r.resave.Raise()
+	}
+}
+
+// keepEntry saves the run's own entry again, when it has changed or may have been lost.
+func (r *Run) keepEntry(ctx context.Context) {
+	for {
+		select {
+		case <-r.resave:
+			if err := r.save(ctx, journal.Run{Starts: int(r.starts.Load())}); err != nil && ctx.Err() == nil {
+				r.fatal(err)
+			}
+		case <-ctx.Done():
+			return
+		}
 	}
 }

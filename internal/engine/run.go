@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
@@ -29,7 +30,10 @@ type Run struct {
 	config Config
 	worker *worker.Worker
 	// log is the run's own partition.
-	log       *journal.Log
+	log *journal.Log
+	// starts is what that says while the run is going, and resave has it written again.
+	starts    atomic.Int64
+	resave    worker.Signal
 	probation *source.Probation
 	// releases let go of the spouts' inputs.
 	releases []func()
@@ -49,7 +53,7 @@ type Run struct {
 
 // New returns a run that has not started.
 func New(graph Graph, store replay.Store, config Config) *Run {
-	return &Run{graph: graph, store: store, config: config}
+	return &Run{graph: graph, store: store, config: config, resave: worker.NewSignal()}
 }
 
 // Do runs the topology until it finishes, fails, or ctx ends. It calls ready
@@ -97,7 +101,7 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 func (r *Run) newWorker(ctx context.Context) *worker.Worker {
 	host, _ := os.Hostname() // the name is only for people to read
 	w := &worker.Worker{
-		Name: fmt.Sprintf("%s:%d", host, os.Getpid()), Timeout: r.config.Timeout,
+		Name: fmt.Sprintf("%s:%d", host, os.Getpid()), Timeout: r.config.Timeout, Bounded: r.graph.bounded(),
 		Log: r.config.Log.With("topology", r.graph.Name), Fatal: r.fatal,
 	}
 	w.Alive, w.Abort = context.WithCancel(context.WithoutCancel(ctx))
@@ -132,6 +136,7 @@ func (r *Run) start() {
 	}
 	r.helpers.Go(func() { r.worker.Trees.Run(alive) })
 	r.helpers.Go(func() { r.watch(alive) })
+	r.helpers.Go(func() { r.keepEntry(alive) })
 }
 
 // read starts the spouts. Each channel is closed when its spout has returned.

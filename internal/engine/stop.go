@@ -123,7 +123,7 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 		}
 	}
 	if !finished || r.dead() > 0 {
-		return nil // the mark stays with the dead letters, until the next start removes both
+		return nil // the mark stays with the dead letters
 	}
 	return r.log.Clear(ctx)
 }

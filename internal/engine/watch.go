@@ -38,7 +38,7 @@ func (r *Run) watch(ctx context.Context) {
 			for _, s := range r.sources {
 				s.Tidy()
 			}
-			r.reviewProbation(ctx)
+			r.reviewProbation()
 		}
 	}
 }

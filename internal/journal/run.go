@@ -15,9 +15,10 @@ type Run struct {
 	// Starts counts the starts since the run last came to a stop, or got through
 	// a probation. At a start, each of them is a crash.
 	Starts int `cbor:"starts,omitempty"`
-	// Finished means that whatever else is stored of the run is left over, and
-	// that the next start begins anew.
+	// Finished means that the next start of a bounded run begins anew.
 	Finished bool `cbor:"finished,omitempty"`
+	// Outputs are the files that a bounded run has been writing, each with its host.
+	Outputs []string `cbor:"outputs,omitempty"`
 	// Manifest has the schema of each source whose messages are stored.
 	Manifest map[string]map[string]string `cbor:"manifest"`
 }

@@ -29,7 +29,9 @@ func (f *File) Open(path string, replace, crashed bool) (err error) {
 		return err
 	}
 	flags := os.O_RDWR | os.O_CREATE | os.O_APPEND
-	if replace {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		flags = os.O_WRONLY // or it would be the reader of its own pipe
+	} else if replace {
 		flags |= os.O_TRUNC
 	}
 	if f.file, err = os.OpenFile(path, flags, 0o666); err != nil {
@@ -40,7 +42,7 @@ func (f *File) Open(path string, replace, crashed bool) (err error) {
 		return err
 	}
 	f.regular, f.torn = true, crashed
-	syncFolder(filepath.Dir(path))
+	SyncFolder(filepath.Dir(path))
 	if end, err := f.lastLineEnd(info.Size()); err != nil {
 		return err
 	} else if end < info.Size() && !crashed {
@@ -49,8 +51,8 @@ func (f *File) Open(path string, replace, crashed bool) (err error) {
 	return f.Append(nil)
 }
 
-// syncFolder makes a new file's name durable, on the systems that allow it.
-func syncFolder(path string) {
+// SyncFolder makes a new file's name durable, on the systems that allow it.
+func SyncFolder(path string) {
 	if folder, err := os.Open(path); err == nil {
 		_ = folder.Sync()
 		_ = folder.Close()

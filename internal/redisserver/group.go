@@ -114,6 +114,11 @@ func StartSentinel(replicas int, config ...string) (*Group, error) {
 // AwaitMaster returns once a replica has caught up with its master.
 func (s *Server) AwaitMaster() error {
 	return Await(func() bool {
-		return s.Client.InfoMap(context.Background(), "replication").Item("Replication", "master_link_status") == "up"
+		info := s.Client.InfoMap(context.Background(), "replication")
+		master := redis.NewClient(&redis.Options{Addr: net.JoinHostPort("127.0.0.1", info.Item("Replication", "master_port"))})
+		defer master.Close()
+		_, port, _ := net.SplitHostPort(s.Addr)
+		return info.Item("Replication", "master_link_status") == "up" &&
+			strings.Contains(master.Info(context.Background(), "replication").Val(), "port="+port+",state=online")
 	})
 }

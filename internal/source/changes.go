@@ -26,11 +26,16 @@ func (p *partition[T]) changed(urgent bool) {
 	}
 }
 
-// touch notes that a record has changed.
+// touch notes that a record has changed. A first failure can wait, since its
+// message is still in its segment, and will most likely complete before the write.
 func (p *partition[T]) touch(s *segment[T]) {
-	if p.log != nil {
+	if s.open == 0 && s.record.stored == "" {
+		if p.changes.records[s.first] == s {
+			delete(p.changes.records, s.first)
+		}
+	} else if p.log != nil {
 		p.changes.records[s.first] = s
-		p.changed(s.open > 0)
+		p.changed(s.record.final != nil || s.record.charged > 1)
 	}
 }
 

@@ -86,6 +86,9 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 		if p.loose[seq] != nil {
 			continue // it has only just died, and the writer is not done with it
 		}
+		if redrive && seq >= p.next {
+			continue // it is from a history that a rollback had undone, and its number is not ours yet
+		}
 		n++
 		r := &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()}
 		if redrive {

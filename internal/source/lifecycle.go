@@ -72,6 +72,8 @@ func (s *Source[T]) readPartition(ctx context.Context, i int) error {
 	if ctx.Err() != nil {
 		return nil
 	}
+	p.setReading(true)
+	defer p.setReading(false)
 	if err := core.Protect(func() error { return s.read(ctx, i, p) }); err != nil {
 		return err
 	}
@@ -83,6 +85,12 @@ func (s *Source[T]) readPartition(ctx context.Context, i int) error {
 		p.awaitDelivered(ctx) // so that the next partition does not overtake this one
 	}
 	return nil
+}
+
+func (p *partition[T]) setReading(reading bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reading = reading
 }
 
 func (p *partition[T]) awaitDelivered(ctx context.Context) {

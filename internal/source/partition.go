@@ -10,7 +10,11 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-const spareSegments = 8
+const (
+	spareSegments = 8
+	// deadTidies spaces out the writes of a partition that has only dead letters.
+	deadTidies = 5
+)
 
 // partition is the pending messages of one part of a source's input.
 type partition[T any] struct {
@@ -58,6 +62,9 @@ type partition[T any] struct {
 	notices []notice[T]
 	untold  int // notices whose callback has not returned
 	dead    int // dead letters in the store
+	tidied  int
+	// reading is set while the spout runs on this partition.
+	reading bool
 	// stopped is set when nothing new may become pending.
 	stopped bool
 	// sealed is set when the run has ended. A handler that outlives it settles nothing.
@@ -176,11 +183,11 @@ func (p *partition[T]) id(s *segment[T], i int) tuple.ID {
 
 // tidy empties the segments that a few slow messages have pinned since the last
 // call, so that their memory is freed and the cursor moves on. While anything is
-// pending it also causes a write, which finds out if the store has rolled back.
+// stored it also causes a write, which finds out if the store has rolled back.
 func (p *partition[T]) tidy() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.window)+len(p.loose) > 0 {
+	if p.tidied++; len(p.window)+len(p.loose) > 0 || p.dead > 0 && p.tidied%deadTidies == 0 {
 		p.changed(false)
 	}
 	p.empty(func(s *segment[T]) bool {

@@ -17,6 +17,8 @@ const (
 	// maxCrashes is how often in a row a message may be alone at a crash, before
 	// it is a dead letter whatever attempts it has left.
 	maxCrashes = 3
+	// rereadPatience is how long a source with positions may take to emit its suspects again.
+	rereadPatience = time.Minute
 )
 
 // Probation finds a message that kills the process. While it is active, the
@@ -45,7 +47,8 @@ func (p *Probation) End() { p.active.Store(false) }
 func (s *Source[T]) Suspect() bool {
 	for _, p := range s.partitions {
 		p.mu.Lock()
-		suspect := p.suspectBelow > 0 && (p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
+		toCome := p.reading && !p.journalled && time.Since(s.opened) < rereadPatience
+		suspect := p.suspectBelow > 0 && (toCome || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
 		p.mu.Unlock()
 		if suspect {
 			return true
@@ -109,12 +112,13 @@ func (d *pump[T]) try(ctx context.Context) {
 	source.trying.Store(false)
 
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if ctx.Err() == nil && trial.Last+1 >= d.suspectBelow && d.retries.due() == nil {
+	if trial.Last+1 >= d.suspectBelow && d.retries.due() == nil {
 		d.suspectBelow = 0
 	}
 	d.changes.trial = journal.Trial{}
-	d.changed(true)
+	d.mu.Unlock()
+	// Before the next group's turn, or its crash would be laid on this one too.
+	_ = d.flush(ctx) // it fails only when the run has given up
 }
 
 // beginTrial notes the group for the next write. A message that runs alone gets

@@ -36,14 +36,8 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 	if err := p.loadSegments(ctx); err != nil {
 		return err
 	}
-	for _, kind := range []journal.Kind{journal.RecordKind, journal.DeadKind} {
-		err := journal.Scan(ctx, p.log.Reader, kind, journal.Records.Decode, func(seq uint64, r journal.Record) bool {
-			p.loadRecord(kind, seq, r)
-			return true
-		})
-		if err != nil {
-			return err
-		}
+	if err := p.loadRecords(ctx); err != nil {
+		return err
 	}
 	pending := len(p.loose)
 	for _, s := range p.window {
@@ -52,6 +46,9 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 	source.counts.recovered.Add(int64(pending))
 	if pending > 0 || head.Trial.Size > 0 {
 		p.suspectBelow = max(p.next, head.Trial.Last+1)
+	}
+	if !p.journalled {
+		p.suspectBelow = max(p.suspectBelow, head.Seq+1)
 	}
 	if source.input.Once && !p.journalled {
 		// The input is another now. Its numbers start above any that the last run can have used.
@@ -91,9 +88,30 @@ func (p *partition[T]) loadSegments(ctx context.Context) error {
 	return err
 }
 
-// loadRecord takes in a record or a dead letter, either of which overrides the
-// copy of its message that a segment or the input still has.
-func (p *partition[T]) loadRecord(kind journal.Kind, seq uint64, stored journal.Record) {
+// loadRecords takes in the dead letters and the records. Either overrides the copy
+// of its message that a segment or the input still has.
+func (p *partition[T]) loadRecords(ctx context.Context) error {
+	dead := map[uint64]bool{}
+	err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
+		dead[seq] = true
+		p.override(seq, stored)
+		return true
+	})
+	if p.dead = len(dead); err != nil {
+		return err
+	}
+	return journal.Scan(ctx, p.log.Reader, journal.RecordKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
+		if dead[seq] { // a store that rolled back twice can have both
+			p.touch(&segment[T]{first: seq, record: &record{stored: journal.RecordKind}})
+		} else {
+			p.override(seq, stored)
+			p.loadRecord(seq, stored)
+		}
+		return true
+	})
+}
+
+func (p *partition[T]) override(seq uint64, stored journal.Record) {
 	if seq >= p.start.Seq {
 		p.known[seq] = stored.Position
 		p.next = max(p.next, seq+1)
@@ -102,11 +120,10 @@ func (p *partition[T]) loadRecord(kind journal.Kind, seq uint64, stored journal.
 			p.settle(span[T]{s, int(seq - s.first), int(seq-s.first) + 1})
 		}
 	}
-	if kind == journal.DeadKind {
-		p.dead++
-		return
-	}
-	r := &record{charged: stored.Charged, failures: stored.Failures, wait: stored.Wait, stored: kind, due: p.source.opened}
+}
+
+func (p *partition[T]) loadRecord(seq uint64, stored journal.Record) {
+	r := &record{charged: stored.Charged, failures: stored.Failures, wait: stored.Wait, stored: journal.RecordKind, due: p.source.opened}
 	if n := len(r.failures); n > 0 {
 		// The clamp keeps a clock that is off from stretching the wait.
 		r.due = r.due.Add(min(max(time.Until(r.failures[n-1].Time.Add(r.wait)), 0), r.wait))

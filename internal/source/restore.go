@@ -37,6 +37,7 @@ func (r *recentDead) note(entries map[string][]byte) {
 // has come back with less than it had confirmed.
 func (w *writer[T]) restore(ctx context.Context) replay.Write {
 	w.source.worker.Warn(w.source.Name(), "the store has lost writes that it had confirmed, and they are being written again")
+	w.source.config.RolledBack.Raise()
 	stored, err := w.log.Keys(ctx)
 	if err != nil {
 		return w.assemble() // it will be refused again, and lead back here
@@ -46,13 +47,8 @@ func (w *writer[T]) restore(ctx context.Context) replay.Write {
 			w.entries[change.Key] = change.Value
 		}
 	}
-	dead := 0
 	for _, key := range stored {
-		switch _, covered := w.entries[key]; {
-		case covered:
-		case journal.DeadKind.Has(key):
-			dead++
-		default:
+		if _, covered := w.entries[key]; !covered && !journal.DeadKind.Has(key) {
 			w.entries[key] = nil // unless it is put again below
 		}
 	}
@@ -69,7 +65,12 @@ func (w *writer[T]) restore(ctx context.Context) replay.Write {
 	for i := 0; w.journalled && i < len(w.window); i++ {
 		w.encodeSegment(nil, w.window[i])
 	}
-	write := w.assemble()
+	write, dead := w.assemble(), 0
+	for _, key := range stored {
+		if _, covered := w.entries[key]; !covered {
+			dead++
+		}
+	}
 	for _, put := range write.Puts {
 		if journal.DeadKind.Has(put.Key) {
 			dead++

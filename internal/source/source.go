@@ -28,6 +28,8 @@ type Config struct {
 	// ReplayAll replays each message once after it has completed.
 	ReplayAll bool
 	Probation *Probation
+	// RolledBack is raised when the store is found to have lost writes.
+	RolledBack worker.Signal
 }
 
 // Runner is a [Source] of any type. The engine calls Open and Start, then Read

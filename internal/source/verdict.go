@@ -49,7 +49,7 @@ func (p *partition[T]) Failed(root tuple.Root, tag uint64, cause error) {
 	}
 	defer p.landed(1)
 	s, i := p.find(tag)
-	p.ghosts[root] = worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+	p.ghosts[root] = p.origin(s, i)
 	if p.source.worker.Alive.Err() != nil {
 		return // the stop is to blame, and the message stays pending as it was
 	}
@@ -74,7 +74,6 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 		source.release(s.charge, false)
 	}
 	r.remember(journal.NewFailure(failure, errorText(failure.Err)))
-	p.touch(s)
 
 	whole := span[T]{s, 0, 1}
 	switch {
@@ -88,6 +87,7 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 	default:
 		r.final = &failure
 	}
+	p.touch(s)
 }
 
 func errorText(err error) string {
@@ -130,7 +130,15 @@ func (p *partition[T]) Origin(root tuple.Root, tag uint64) worker.Origin {
 		return origin
 	}
 	s, i := p.find(tag)
-	return worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+	return p.origin(s, i)
+}
+
+func (p *partition[T]) origin(s *segment[T], i int) worker.Origin {
+	origin := worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
+	if s.failed() {
+		origin.FailedIn = s.record.failures[len(s.record.failures)-1].Component
+	}
+	return origin
 }
 
 // abandon stands in for the writer when replay is off. Nothing is stored, so the

@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/replay"
 )
 
-// tidyAfter is how long a change that only forgets things may wait for a write
+// tidyAfter is how long a change that keeps no message safe may wait for a write
 // to ride on. A crash within it costs duplicates, and never a message.
 const tidyAfter = 100 * time.Millisecond
 

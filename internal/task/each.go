@@ -12,7 +12,8 @@ import (
 // takes its return for the verdict.
 type eachForm[I any] struct {
 	*task[I]
-	handle func(context.Context, I) error
+	// handle is plain, or tapped while faults are injected.
+	handle, plain, tapped func(context.Context, I) error
 
 	batch *tuple.Batch[I]
 	// Method values, made once.
@@ -21,13 +22,15 @@ type eachForm[I any] struct {
 }
 
 func newEachForm[I any](t *task[I], handle func(context.Context, I) error) *eachForm[I] {
-	f := &eachForm[I]{task: t, handle: handle}
+	f := &eachForm[I]{task: t, plain: handle, tapped: t.tapEach(handle)}
 	f.onHang, f.onFrom = f.hung, f.info
 	return f
 }
 
 func (f *eachForm[I]) process(b *tuple.Batch[I], lo, hi int) {
-	f.batch, f.describe = b, f.onFrom
+	if f.batch, f.describe, f.handle = b, f.onFrom, f.plain; f.tap != nil && f.tap.Active() {
+		f.handle = f.tapped
+	}
 	for lo < hi && !f.aborted() {
 		f.watch.begin(lo, f.onHang)
 		lo = f.calls(lo, hi)
@@ -83,6 +86,7 @@ func (f *eachForm[I]) conclude(err error, hi int) (next int) {
 	for i++; err != nil && i < hi && root != 0 && b.Tuples[i].Root == root; i++ {
 		f.ack(b, i, 0) // its tree has just failed
 	}
+	f.applyAcks() // while a failed tree is open, every task has to look for its tuples
 	return i
 }
 

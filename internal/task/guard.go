@@ -16,12 +16,10 @@ const (
 	firstRetryPause = 5 * time.Millisecond
 	lastRetryPause  = time.Second
 
-	// A task takes no more input once it has set aside this much, unless all of
-	// that has been tried. Then the good tuples may be further back, and it goes
-	// on up to asideReserve times as much.
-	maxAsideTuples = 4096
-	maxAsideBytes  = 16 << 20
-	asideReserve   = 4
+	// A task takes no more input once it has set aside this much. It is a lot,
+	// since a probe must be able to reach the good tuples behind a run of bad ones.
+	maxAsideTuples = 1 << 16
+	maxAsideBytes  = 256 << 20
 
 	// retryWork is how long retries may keep a task from its queue.
 	retryWork = 10 * time.Millisecond
@@ -30,8 +28,8 @@ const (
 // guard keeps the tuples that a guarded task could not write, and tries them again.
 //
 // The breaker must tell an outage from bad payloads. So only a new tuple counts
-// against it: one at its first call and first attempt, and with no success since
-// it came. Bad payloads then open it at most until a probe finds a good tuple.
+// against it: one at its first call, with no success since it came, whose message
+// this bolt has not just failed. Bad payloads then open it at most until a probe finds a good tuple.
 //
 // A guard belongs to its task. The form's lock guards its lists against the census.
 type guard[I any] struct {
@@ -61,11 +59,7 @@ type aside[I any] struct {
 }
 
 func (g *guard[I]) full() bool {
-	reserve := 1
-	if len(g.untried) == 0 {
-		reserve = asideReserve
-	}
-	return len(g.untried)+len(g.tried) >= reserve*maxAsideTuples || g.bytes >= reserve*maxAsideBytes
+	return len(g.untried)+len(g.tried) >= maxAsideTuples || g.bytes >= maxAsideBytes
 }
 
 // begin asks the breaker for a call. If that is refused, it sets the tuples aside.
@@ -102,12 +96,12 @@ func (g *guard[I]) isNew(i int) bool {
 	if g.again != nil && (g.again[i].calls > 0 || g.again[i].successes != g.circuit.succeeded()) {
 		return false
 	}
-	return g.firstAttempt(i)
+	return !g.failedHere(i)
 }
 
-func (g *guard[I]) firstAttempt(i int) bool {
+func (g *guard[I]) failedHere(i int) bool {
 	root, _ := g.form.kept.Lead(i)
-	return g.form.worker.Trees.Origin(root).Attempt == 1
+	return g.form.worker.Trees.Origin(root).FailedIn == g.form.bolt
 }
 
 // spare sets a failed tuple aside, unless the time has come to charge it.
@@ -119,8 +113,9 @@ func (g *guard[I]) spare(i int, failure *tuple.Failure) bool {
 	if a.calls++; !g.outage {
 		a.strikes++
 	}
-	// With no traffic to open the breaker, a short outage looks like a bad payload.
-	doubt := a.successes == g.circuit.succeeded() && time.Since(a.since) < f.worker.Timeout && g.firstAttempt(i)
+	// With too little traffic to open the breaker, an outage looks like a bad payload,
+	// until another call succeeds. A bounded run may have no other call to wait for.
+	doubt := a.successes == g.circuit.succeeded() && (!f.worker.Bounded || time.Since(a.since) < f.worker.Timeout) && !g.failedHere(i)
 	if a.strikes >= maxStrikes && !g.outage && !doubt {
 		return false
 	}

@@ -32,19 +32,21 @@ func tapped[I, O any](t *task[I], h core.Handler[I, O]) core.Handler[I, O] {
 				return handle(ctx, v, in)
 			}
 		}
-	default:
-		info := func(int) tuple.Info { return t.info() }
-		h.Each = func(out core.Out[O]) func(context.Context, I) error {
-			handle := inner.Each(out)
-			return func(ctx context.Context, v I) error {
-				if err := tap.Call(ctx, 1, info); err != nil {
-					return err
-				}
-				return handle(ctx, v)
-			}
-		}
+	case h.Guarded:
+		h.Each = func(out core.Out[O]) func(context.Context, I) error { return t.tapEach(inner.Each(out)) }
 	}
 	return h
+}
+
+// tapEach is apart, since an [eachForm] calls through it only while its own bolt has faults.
+func (t *task[I]) tapEach(handle func(context.Context, I) error) func(context.Context, I) error {
+	info := func(int) tuple.Info { return t.info() }
+	return func(ctx context.Context, v I) error {
+		if err := t.tap.Call(ctx, 1, info); err != nil {
+			return err
+		}
+		return handle(ctx, v)
+	}
 }
 
 func (t *task[I]) losing() bool { return t.tap != nil && t.tap.Losing() }

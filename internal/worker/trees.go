@@ -20,6 +20,8 @@ const (
 type Origin struct {
 	ID      tuple.ID
 	Attempt int
+	// FailedIn is the component in which the attempt before failed, if one did.
+	FailedIn string
 }
 
 // Owner is a partition, as the trees of its messages see it. Its methods are

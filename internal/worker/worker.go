@@ -21,6 +21,8 @@ const logEvery = 10 * time.Second
 type Worker struct {
 	Name    string
 	Timeout time.Duration
+	// Bounded says whether the run is meant to finish.
+	Bounded bool
 	Trees   *Trees
 	Log     *slog.Logger
 	// Alive ends, by Abort, when the run gives up on whatever is still in flight.

@@ -45,7 +45,7 @@ func All() []Scenario {
 		all = append(all, s)
 	}
 	return append(all,
-		Scenario{Name: "mixed", About: "three to five of the above, overlapping, as the seed draws them", draw: mixed},
+		Scenario{Name: "mixed", About: "three to five of the other faults, overlapping, as the seed draws them", draw: mixed},
 		Scenario{Name: "control", About: "bolt-error with replay off, which passes only if the oracle reports loss", draw: alone(faults[0]), expect: someLost},
 		Scenario{Name: "soak", About: "faults one after another in one process, whose memory, goroutines and keys must stay flat", draw: soak, expect: flatUsage, Long: true},
 	)
