@@ -77,9 +77,17 @@ func killWorker(ctx context.Context, r *run) error {
 	return nil
 }
 
-// awaitKillers has nothing to inject. It heals when the engine has found the message.
+// awaitKillers has nothing to inject. It heals when the engine has found the
+// message, or when the worker has stopped dying without that.
 func awaitKillers(_ context.Context, r *run) error {
-	return r.await(func() bool { return !slices.ContainsFunc(r.orders.Killers, func(n uint64) bool { return !r.died[n] }) })
+	const calm = 10 * time.Second
+	restarts, since := 0, r.now()
+	return r.await(func() bool {
+		if r.result.Restarts != restarts {
+			restarts, since = r.result.Restarts, r.now()
+		}
+		return r.now()-since > calm || !slices.ContainsFunc(r.orders.Killers, func(n uint64) bool { return !r.died[n] })
+	})
 }
 
 func killRedis(ctx context.Context, r *run) error {
