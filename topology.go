@@ -22,6 +22,7 @@ var validName = regexp.MustCompile(`^[\pL\pN][\pL\pN\pM_.-]*$`)
 type Topology struct {
 	name       string
 	components []*component
+	counters   map[string]*Counter
 	mistakes   []error
 
 	started atomic.Bool
@@ -43,7 +44,7 @@ type component struct {
 // New returns an empty topology. Its name, like those of its components, has up
 // to 100 letters, digits, dots, dashes and underscores.
 func New(name string) *Topology {
-	t := &Topology{name: name, ready: make(chan struct{})}
+	t := &Topology{name: name, counters: map[string]*Counter{}, ready: make(chan struct{})}
 	t.checkName("topology", name)
 	return t
 }
@@ -84,7 +85,7 @@ func (t *Topology) mistakef(format string, args ...any) {
 
 // build wires the graph, with some task counts overridden.
 func (t *Topology) build(tasks map[string]int) (engine.Graph, error) {
-	g := engine.Graph{Name: t.name}
+	g := engine.Graph{Name: t.name, Counters: t.readCounters}
 	if len(t.components) == 0 {
 		t.mistakef("it is empty: add a spout and a bolt")
 	}

@@ -55,6 +55,7 @@ type shard struct {
 	mu        sync.Mutex
 	ledger    Ledger
 	completed []uint64
+	stats     ShardStats
 	_         [64]byte // keeps the next shard's lock off this cache line
 }
 
@@ -102,6 +103,7 @@ func (p *Pool) ackRun(acks []tuple.Anchor) (n int) {
 		}
 	}
 	if s.completed = completed; len(completed) > 0 {
+		s.stats.Completed += int64(len(completed))
 		p.config.Completed(completed)
 	}
 	return n
@@ -118,6 +120,9 @@ func (p *Pool) Fail(root tuple.Root, cause error) {
 func (p *Pool) fail(s *shard, root tuple.Root, cause error) {
 	if tag, before := s.ledger.Fail(root); before == Pending {
 		p.failed.Add(1)
+		if s.stats.Failed++; cause == ErrTimeout { //nolint:errorlint // only the pool's own counts
+			s.stats.Timeouts++
+		}
 		p.config.Failed(root, tag, cause)
 	}
 }
@@ -153,6 +158,21 @@ func (p *Pool) Failing() bool { return p.failed.Load() > 0 }
 func (p *Pool) Len() (trees int) {
 	p.each(func(s *shard) { trees += s.ledger.Len() })
 	return trees
+}
+
+// ShardStats is how many trees a shard has, and has had. Timeouts are among the failed.
+type ShardStats struct {
+	Trees                       int
+	Completed, Failed, Timeouts int64
+}
+
+// Shards returns the figures of each shard.
+func (p *Pool) Shards() (all []ShardStats) {
+	p.each(func(s *shard) {
+		s.stats.Trees = s.ledger.Len()
+		all = append(all, s.stats)
+	})
+	return all
 }
 
 // Wipe injects a fault: one shard, chosen by n, forgets all that it knew of the

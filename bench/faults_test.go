@@ -110,7 +110,7 @@ func TestTheOracleCatchesABrokenEngine(t *testing.T) {
 
 func TestUsersDoNotLinkTheToolsDependencies(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "../ops", "../faults", "../holdfasttest", "../examples/...").Output()
-	if linked := regexp.MustCompile(`.*(toxiproxy|gonum|zerolog|hdrhistogram|/bench).*`).FindAll(out, -1); err != nil || linked != nil {
+	if linked := regexp.MustCompile(`.*(toxiproxy|gonum|zerolog|/bench).*`).FindAll(out, -1); err != nil || linked != nil {
 		t.Errorf("%s: %v", linked, err)
 	}
 }

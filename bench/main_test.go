@@ -32,7 +32,8 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 		"throughput durable --payload struct --store file": throughputKeys,
 		"throughput submit --submitters 8":                 throughputKeys,
 		"recovery --messages 500":                          "completed_ms messages ready_ms store",
-		"idle":                                             "core_percent",
+		"throughput wordcount --telemetry default":         throughputKeys,
+		"idle": "core_percent",
 	} {
 		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")
 		p := proctest.Command{Args: args, Env: []string{"CORPUS=" + text}}.Start(t).Want(0)

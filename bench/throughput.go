@@ -21,6 +21,7 @@ type shape struct {
 	tasks      int
 	store      string
 	submitters int
+	telemetry  string
 	faults     string
 }
 
@@ -49,7 +50,7 @@ func throughputCommand(c *common) *cobra.Command {
 		Short:     "Messages completed per second, with every tuple tracked",
 		ValidArgs: names,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (failure error) {
 			t, err := workloads[args[0]](s)
 			if err != nil {
 				return err
@@ -61,6 +62,14 @@ func throughputCommand(c *common) *cobra.Command {
 					return err
 				}
 				t.options = append(t.options, injector.Option())
+			}
+			if s.telemetry != "" {
+				options, stop, err := startTelemetry(cmd.Context(), s.telemetry)
+				if err != nil {
+					return err
+				}
+				defer func() { failure = errors.Join(failure, stop()) }()
+				t.options = append(t.options, options...)
 			}
 			m, err := c.measure(cmd.Context(), t)
 			if err != nil {
@@ -79,5 +88,6 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().StringVar(&s.store, "store", "", "the `kind` of store, if not the workload's own: memory, file or redis")
 	cmd.Flags().IntVar(&s.submitters, "submitters", 256, "goroutines that call Submit, for submit")
 	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
+	cmd.Flags().StringVar(&s.telemetry, "telemetry", "", "export metrics, and traces with this `sampling`: default or all")
 	return cmd
 }

@@ -102,6 +102,13 @@ func (a attachment) Attach(target engine.Target) error {
 	return a.apply(a.spec.Load())
 }
 
+func (a attachment) Active() string {
+	if s := a.spec.Load(); len(s.places) > 0 {
+		return s.text
+	}
+	return ""
+}
+
 func wait(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

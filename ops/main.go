@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -34,6 +35,8 @@ const (
 //
 // Pending messages are kept in the file .holdfast/NAME.db, unless --store names
 // another store as [replay.Open] reads it.
+//
+// It starts [Telemetry], and serves an [Admin] on loopback, whose address it logs.
 //
 // The first SIGINT or SIGTERM drains the topology, and a second ends the
 // program at once. The exit status is 0 for a run that finished or an endless
@@ -90,6 +93,11 @@ func (p program) serve(settings *settings, console *console) (err error) {
 		os.Exit(exitInterrupted)
 	})
 	defer stop()
+	options, stopObserving, err := p.observe(ctx, settings)
+	if err != nil {
+		return fmt.Errorf("%s: %w", p.name, err)
+	}
+	defer stopObserving()
 	store, err := openStore(ctx, p.name, settings.store)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.name, err)
@@ -97,7 +105,27 @@ func (p program) serve(settings *settings, console *console) (err error) {
 	defer func() { err = errors.Join(err, store.Close()) }()
 	defer summarize()
 	defer console.showProgress(t, began)()
-	return t.Run(ctx, store, settings.options()...)
+	return t.Run(ctx, store, options...)
+}
+
+// observe starts the telemetry and the admin server, and returns all the run's options.
+func (p program) observe(ctx context.Context, settings *settings) (options []holdfast.RunOption, stop func(), err error) {
+	telemetry, err := StartTelemetry(ctx, p.name)
+	if err != nil {
+		return nil, nil, err
+	}
+	admin := NewAdmin(AdminConfig{Token: settings.adminToken, Metrics: telemetry.Metrics, Jaeger: settings.jaeger, Service: telemetry.Service})
+	stopAdmin, err := serveAdmin(settings.admin, settings.adminToken != "", admin)
+	if err != nil {
+		telemetry.Close()
+		return nil, nil, err
+	}
+	// The program's own options come after the telemetry's, and the settings after those.
+	options = slices.Concat(telemetry.Options(), p.options, []holdfast.RunOption{settings.apply, admin.Option()})
+	return options, func() {
+		telemetry.Close()
+		_ = stopAdmin() // the program is ending
+	}, nil
 }
 
 // onSignals returns a context that the first signal cancels. The second calls force.

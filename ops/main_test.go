@@ -19,6 +19,9 @@ import (
 // TestMain's program greets each of its arguments, but for a few that misbehave.
 func TestMain(m *testing.M) {
 	proctest.Main(m, func() {
+		if os.Getenv("PROGRAM") == "shop" {
+			shop()
+		}
 		greeting := flag.String("greeting", "hello", "what to say")
 		journal := flag.Bool("journal", false, "journal the names, in the first run only")
 		Main("greeter", func(t *holdfast.Topology, args []string) error {
@@ -81,7 +84,7 @@ func TestTheStoreIsAFileUnlessItIsNamed(t *testing.T) {
 }
 
 func TestOwnFlagsAndArgumentsMix(t *testing.T) {
-	p := proctest.Run(t, "ann", "--greeting", "hi", "--tasks", "greet=1", "bob").Want(0, `^greeter: accepted 2, completed 2, replayed 0, dead 0 in \S+\n$`)
+	p := proctest.Run(t, "ann", "--greeting", "hi", "--tasks", "greet=1", "bob").Want(0, `(?m)^greeter: accepted 2, completed 2, replayed 0, dead 0 in \S+\n$`)
 	if got := p.Stdout.String(); got != "hi ann\nhi bob\n" {
 		t.Errorf("got %q", got)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/faults"
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/status"
 )
 
 // settings is all that a program can be told from outside. Each is a flag,
@@ -24,11 +25,12 @@ type settings struct {
 	// flags is own, the program's, and ours together.
 	flags, own, ours *pflag.FlagSet
 
-	run        engine.Config
-	store      string
-	configFile string
-	logLevel   slog.Level
-	logJSON    bool
+	run                       engine.Config
+	store                     string
+	admin, adminToken, jaeger string
+	configFile                string
+	logLevel                  slog.Level
+	logJSON                   bool
 }
 
 func newSettings(name string, own *flag.FlagSet, defaults []holdfast.RunOption) *settings {
@@ -47,6 +49,9 @@ func newSettings(name string, own *flag.FlagSet, defaults []holdfast.RunOption) 
 	f, run := s.ours, &s.run
 	f.StringVar(&s.configFile, configFlag, "", "read settings from a YAML or JSON `file`")
 	f.StringVar(&s.store, "store", "", "the `address` of the pending store: a Redis URL, a path, or memory (default "+defaultStore(name)+")")
+	f.StringVar(&s.admin, "admin", "", "the `address` of the dashboard, or off (default "+status.DefaultAdmin+", or any free port)")
+	f.StringVar(&s.adminToken, "admin-token", "", "the `token` that the dashboard asks for; needed off loopback")
+	f.StringVar(&s.jaeger, "jaeger", "http://127.0.0.1:16686", "the `URL` of Jaeger's pages, for the dashboard's links")
 	f.Var(taskCounts(run.Tasks), "tasks", "set a component's number of tasks, as `NAME=N` (may be repeated)")
 	f.DurationVar(&run.Timeout, "timeout", run.Timeout, "how long a handler may run, or a tuple be held")
 	f.DurationVar(&run.DrainTimeout, "drain-timeout", run.DrainTimeout, "how long a stop may take")
@@ -71,8 +76,11 @@ func (s *settings) logger(w io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
-func (s *settings) options() []holdfast.RunOption {
-	return []holdfast.RunOption{func(c *engine.Config) { *c = s.config() }}
+// apply sets all of a run's configuration but its telemetry.
+func (s *settings) apply(c *engine.Config) {
+	config := s.config()
+	config.Traces, config.Sampling, config.Meters = c.Traces, c.Sampling, c.Meters
+	*c = config
 }
 
 func (s *settings) config() engine.Config {

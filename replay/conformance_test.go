@@ -167,7 +167,12 @@ func testNames(t *testing.T, store replay.Store) {
 		claim(t, store, replay.Partition{Topology: o.p.Topology, Name: "empty"})
 		owners = append(owners, o)
 	}
+	topologies, err := store.Topologies(t.Context())
+	must(t, err)
 	for _, o := range owners {
+		if epoch, token, err := store.Owner(t.Context(), o.p); err != nil || epoch != o.last.Epoch || token != o.last.Token || !slices.Contains(topologies, o.p.Topology) {
+			t.Errorf("topology %q is not listed, or its owner is %d %q: %v", o.p.Topology, epoch, token, err)
+		}
 		names, err := store.Partitions(t.Context(), o.p.Topology)
 		if o.want(err, nil, "map[k:"+strings.TrimSuffix(o.p.Topology, id)+"]"); !slices.Equal(names, []string{o.p.Name}) {
 			t.Errorf("topology %q has partitions %q", o.p.Topology, names)

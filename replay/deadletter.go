@@ -11,9 +11,10 @@ import (
 type DeadLetter struct {
 	ID tuple.ID
 	// Source is the spout that emitted the message, or the bolt whose tick or
-	// end did, and Partition is where the store keeps it.
-	Source    string
-	Partition string
+	// end did.
+	Source string
+	// TraceID names the message's trace, if it has one.
+	TraceID string
 	// Payload is the encoded value: for a string or a byte slice, the thing itself.
 	Payload []byte
 	// Failures are the first failure and the latest ones, in order.

@@ -166,4 +166,23 @@ func (f *file) Partitions(_ context.Context, topology string) (names []string, e
 	return names, err
 }
 
+func (f *file) Topologies(context.Context) (names []string, err error) {
+	err = f.transact(f.db.View, func(tx *bbolt.Tx) error {
+		return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
+			names = append(names, string(name))
+			return nil
+		})
+	})
+	return names, err
+}
+
+func (f *file) Owner(_ context.Context, p Partition) (uint64, string, error) {
+	var owner fence
+	err := f.transact(f.db.View, func(tx *bbolt.Tx) (err error) {
+		owner, err = readFence(tx, p)
+		return err
+	})
+	return owner.epoch, owner.token, err
+}
+
 func (f *file) Close() error { return f.db.Close() }

@@ -23,14 +23,19 @@ const lockPatience = time.Second
 // path is a folder, the file is holdfast.db in it. A write counts once it has
 // been synced to the disk. One process at a time can have the file open.
 func File(path string) (Store, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() || path != "" && os.IsPathSeparator(path[len(path)-1]) {
-		path = filepath.Join(path, "holdfast.db")
-	}
+	path = fileIn(path)
 	f := &file{path: path}
 	if err := f.open(path); err != nil {
 		return nil, fmt.Errorf("store %s: %w", path, err)
 	}
 	return f, nil
+}
+
+func fileIn(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() || path != "" && os.IsPathSeparator(path[len(path)-1]) {
+		return filepath.Join(path, "holdfast.db")
+	}
+	return path
 }
 
 func (f *file) open(path string) error {

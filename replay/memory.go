@@ -96,4 +96,21 @@ func (m *memory) Partitions(_ context.Context, topology string) (names []string,
 	return names, nil
 }
 
+func (m *memory) Topologies(context.Context) (names []string, _ error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for p, part := range m.partitions {
+		if part.epoch > 0 && !slices.Contains(names, p.Topology) {
+			names = append(names, p.Topology)
+		}
+	}
+	return names, nil
+}
+
+func (m *memory) Owner(_ context.Context, p Partition) (uint64, string, error) {
+	part := m.lock(p)
+	defer m.mu.Unlock()
+	return part.epoch, part.token, nil
+}
+
 func (*memory) Close() error { return nil }

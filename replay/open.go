@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"os"
 	"regexp"
 	"strings"
 )
@@ -24,14 +25,24 @@ var (
 // The scheme rediss:// uses TLS, with the parameters ca_file, cert_file and
 // key_file. The parameter accept_data_loss=true is [AcceptDataLoss], and others
 // are those of go-redis. Errors never show the password.
-func Open(ctx context.Context, address string) (Store, error) {
+func Open(ctx context.Context, address string) (Store, error) { return open(ctx, address, false) }
+
+// OpenExisting is [Open] for a tool that only looks. It makes no file, and takes a Redis as it is.
+func OpenExisting(ctx context.Context, address string) (Store, error) {
+	return open(ctx, address, true)
+}
+
+func open(ctx context.Context, address string, existing bool) (Store, error) {
 	switch address = strings.TrimSpace(address); {
 	case strings.EqualFold(address, "memory"):
 		return Memory(), nil
 	case redisURL.MatchString(address):
-		return openRedisURL(ctx, address)
+		return openRedisURL(ctx, address, existing)
 	case address == "" || likeAnAddress.MatchString(address):
 		return nil, errors.New(`the store's address must be a redis:// or rediss:// URL, a path, or "memory"`)
+	}
+	if _, err := os.Stat(fileIn(address)); err != nil && existing {
+		return nil, err
 	}
 	return File(address)
 }

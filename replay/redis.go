@@ -5,8 +5,11 @@ import (
 	_ "embed"
 	"fmt"
 	"iter"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -189,6 +192,32 @@ func (r *redisStore) Partitions(ctx context.Context, topology string) (names []s
 		}
 	}
 	return names, err
+}
+
+func (r *redisStore) Topologies(ctx context.Context) (names []string, err error) {
+	var mu sync.Mutex
+	prefix, suffix, _ := strings.Cut(indexKey("*"), "*")
+	err = r.eachMaster(ctx, func(ctx context.Context, c *redis.Client) error {
+		keys := c.Scan(ctx, 0, prefix+"*"+suffix, scanCount).Iterator()
+		for keys.Next(ctx) {
+			name, err := url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(keys.Val(), prefix), suffix))
+			if mu.Lock(); err == nil && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+			mu.Unlock()
+		}
+		return keys.Err()
+	})
+	return names, err
+}
+
+func (r *redisStore) Owner(ctx context.Context, p Partition) (uint64, string, error) {
+	key, _ := partitionKeys(p)
+	fence, err := read(ctx, r.servers, key, func(ctx context.Context, c *redis.Client) (map[string]string, error) {
+		return c.HGetAll(ctx, key).Result()
+	})
+	epoch, _ := strconv.ParseUint(fence["epoch"], 10, 64) // with no fence it is zero
+	return epoch, fence["token"], err
 }
 
 func (r *redisStore) Close() error {

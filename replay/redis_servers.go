@@ -54,6 +54,28 @@ func (s *servers) server(c *redis.Client) *server {
 	return known.(*server)
 }
 
+// Breakers returns the state of each server's breaker, for the worker's status.
+func (s *servers) Breakers() map[string]string {
+	states := map[string]string{}
+	for address, known := range s.known.Range {
+		states[address.(string)] = known.(*server).breaker.State()
+	}
+	return states
+}
+
+func (s *servers) eachMaster(ctx context.Context, do func(context.Context, *redis.Client) error) error {
+	guarded := func(ctx context.Context, c *redis.Client) error {
+		if err := s.server(c).breaker.Do(func() error { return do(ctx, c) }); err != nil {
+			return describe(c, err)
+		}
+		return nil
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, guarded)
+	}
+	return guarded(ctx, s.client.(*redis.Client))
+}
+
 // call runs do on the master of a key, behind that server's breaker.
 func call[T any](ctx context.Context, s *servers, key string, do func(*redis.Client, *server) (T, error)) (T, error) {
 	return interruptibly(ctx, func() (result T, err error) {

@@ -32,10 +32,13 @@ type redisAddress struct {
 	sentinel, cluster bool
 }
 
-func openRedisURL(ctx context.Context, text string) (Store, error) {
+func openRedisURL(ctx context.Context, text string, acceptDataLoss bool) (Store, error) {
 	address, err := parseRedisURL(text)
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
+	}
+	if acceptDataLoss {
+		address.options = append(address.options, AcceptDataLoss())
 	}
 	store, err := address.open(ctx)
 	if errors.Is(err, errClusterNode) {

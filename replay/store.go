@@ -40,6 +40,10 @@ type Store interface {
 	Scan(ctx context.Context, p Partition, prefix string) iter.Seq2[Entry, error]
 	// Partitions returns the names of a topology's partitions that hold entries.
 	Partitions(ctx context.Context, topology string) ([]string, error)
+	// Topologies returns the names of the topologies that have ever used the store.
+	Topologies(ctx context.Context) ([]string, error)
+	// Owner returns the latest claim on a partition, or a zero epoch if there was none.
+	Owner(ctx context.Context, p Partition) (epoch uint64, token string, err error)
 	// Close releases the store. No topology may be running on it.
 	Close() error
 }

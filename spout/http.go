@@ -12,6 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -28,8 +31,8 @@ const (
 var errBusy = errors.New("too many large requests at once")
 
 // Handler returns a handler that submits each request as a message, for a server
-// of your own. Decode makes the value. The header X-Message-Id may give its id.
-// The answer is JSON:
+// of your own. Decode makes the value. The header X-Message-Id may give its id,
+// and traceparent its trace. The answer is JSON:
 //
 //	202 {"id": …}     the message is in the store
 //	400 {"error": …}  decode failed, or the value cannot be stored
@@ -82,7 +85,7 @@ func (b *Inbox[T]) serve(r *http.Request, body io.Reader, decode func(*http.Requ
 		return http.StatusBadRequest, err.Error()
 	}
 
-	ctx, cancel := context.WithTimeoutCause(r.Context(), submitPatience, errors.New("the message was not stored in time"))
+	ctx, cancel := context.WithTimeoutCause(continued(r.Context(), propagation.HeaderCarrier(r.Header)), submitPatience, errors.New("the message was not stored in time"))
 	defer cancel()
 	switch id, err = b.Submit(ctx, id, v); {
 	case err == nil:
@@ -95,6 +98,14 @@ func (b *Inbox[T]) serve(r *http.Request, body io.Reader, decode func(*http.Requ
 		err = context.Cause(ctx)
 	}
 	return http.StatusServiceUnavailable, err.Error()
+}
+
+// continued returns ctx under the span that a traceparent names, unless it has a span already.
+func continued(ctx context.Context, carrier propagation.TextMapCarrier) context.Context {
+	if trace.SpanContextFromContext(ctx).IsValid() {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, carrier)
 }
 
 // meteredBody counts what has been read of one body toward a total for all.

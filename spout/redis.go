@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/core"
@@ -36,7 +37,8 @@ type ConsumerGroup struct {
 }
 
 // RedisStream returns an endless source of the entries of a Redis stream, read
-// through a consumer group. A message is an entry's fields, and has its id.
+// through a consumer group. A message is an entry's fields, and has its id. A
+// field named traceparent gives its trace.
 //
 // An entry is acknowledged to Redis once it is in the pending store. The source
 // claims what dead consumers left unacknowledged, and outlasts outages of Redis.
@@ -150,7 +152,7 @@ func (c *consumer) store(ctx context.Context, entries []redis.XMessage) (err err
 			fields[name], _ = value.(string)
 		}
 		if len(fields) > 0 { // or else it has been deleted since it was read
-			if _, err = c.in.Emit(ctx, entry.ID, 0, fields); errors.Is(err, ErrTooLarge) {
+			if _, err = c.in.Emit(continued(ctx, propagation.MapCarrier(fields)), entry.ID, 0, fields); errors.Is(err, ErrTooLarge) {
 				c.env.Warn("an entry is too large, and stays pending in Redis", "stream", c.Stream, "id", entry.ID, "error", err)
 				err = nil
 				continue

@@ -222,27 +222,44 @@ func (q *Queue[T]) AwaitTaken(ctx context.Context) {
 	}
 }
 
-// Census calls found for the trees of all tuples that are queued or in a task's hands.
-func (q *Queue[T]) Census(found func(tuple.Root)) {
+// Waiting is the index that a census gives a tuple which no task has taken.
+const Waiting = -1
+
+// Census calls found for the trees of all tuples that are queued or in a task's
+// hands, with the task, or [NoTask] for the shared lane, and the tuple's index in
+// that task's batch.
+func (q *Queue[T]) Census(found func(root tuple.Root, task, index int)) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	visit := func(b *tuple.Batch[T], offset int) {
-		for a := range b.Anchors(offset, len(b.Tuples)) {
-			found(a.Root)
-		}
-	}
 	for i := range q.lanes {
-		offset := q.lanes[i].offset
+		task, offset := i, q.lanes[i].offset
+		if i == q.sharedLane() {
+			task = NoTask
+		}
 		for _, b := range q.lanes[i].batches {
-			visit(b, offset)
+			for a := range b.Anchors(offset, len(b.Tuples)) {
+				found(a.Root, task, Waiting)
+			}
 			offset = 0
 		}
 	}
-	for _, r := range q.tasks {
-		if r.inHand != nil {
-			visit(r.inHand, 0)
+	for task, r := range q.tasks {
+		for i := 0; r.inHand != nil && i < len(r.inHand.Tuples); i++ {
+			for a := range r.inHand.Anchors(i, i+1) {
+				found(a.Root, task, i)
+			}
 		}
 	}
+}
+
+// Len returns the number of tuples that no task has taken.
+func (q *Queue[T]) Len() (tuples int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for i := range q.lanes {
+		tuples += int(q.lanes[i].pushed - q.lanes[i].taken)
+	}
+	return tuples
 }
 
 // Close releases all who wait on the queue. Tuples that come later are dropped.

@@ -61,7 +61,7 @@ func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				var got, want []tuple.Root
-				queue.Census(func(root tuple.Root) { got = append(got, root) })
+				queue.Census(func(root tuple.Root, _, _ int) { got = append(got, root) })
 				for v := released; v < emitted; v++ {
 					want = append(want, rootsOf(v)...)
 				}

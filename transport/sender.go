@@ -98,6 +98,9 @@ func (s *Sender[T]) emitAlong(o *outlet[T], task int, v T) {
 }
 
 func (s *Sender[T]) add(b *tuple.Batch[T], v T, lineage tuple.Joint) {
+	for i := range lineage.Traces {
+		lineage.Traces[i].Sent = time.Now()
+	}
 	b.Add(v, lineage)
 	s.weighLast(b)
 }
@@ -144,14 +147,15 @@ func (s *Sender[T]) Flush() {
 	}
 }
 
-// Work returns how long the slowest subscriber will need for what was pushed
-// since the last call.
-func (s *Sender[T]) Work() (work time.Duration) {
+// Work returns how many tuples were pushed since the last call, and how long the
+// slowest subscriber will need for its share.
+func (s *Sender[T]) Work() (tuples int64, work time.Duration) {
 	for i := range s.outlets {
 		o := &s.outlets[i]
-		work = max(work, time.Duration(o.pushed.Swap(0))*o.queue.pace.get()/time.Duration(o.picker.tasks))
+		n := o.pushed.Swap(0)
+		tuples, work = tuples+n, max(work, time.Duration(n)*o.queue.pace.get()/time.Duration(o.picker.tasks))
 	}
-	return work
+	return tuples, work
 }
 
 // Send queues v at once, for callers that have no batch to wait for. For each

@@ -11,13 +11,15 @@ type Anchor struct {
 	Edge uint64
 }
 
-// Joint is the lineage of a tuple that belongs to several trees.
+// Joint is the lineage of a tuple that belongs to several trees, or is traced.
 type Joint struct {
 	// Anchors has one entry for each tree.
 	Anchors []Anchor
 	// Path stands in for the edge id in the tuple's idempotency key. Edge ids
 	// cannot serve here, because a joint's depend on its roots.
 	Path uint64
+	// Traces has one entry for each traced tuple that this one is anchored to.
+	Traces []Trace
 }
 
 // Parent is a tuple that others are being anchored to.
@@ -26,12 +28,14 @@ type Joint struct {
 // destination. So it is fresh within a tree without a random number, and it is
 // the same on a faithful replay, which makes it the basis of idempotency keys.
 type Parent struct {
-	// Root is the parent's tree, or zero if Joint names several.
+	// Root is the parent's tree, or zero if it has a Joint.
 	Root  Root
 	Joint *Joint
 	// Children is the XOR of the edges made so far. It is acked together with
 	// the parent's own edge, in each of the parent's trees.
 	Children uint64
+	// Trace is what the children of a joint carry, if it is traced.
+	Trace *Trace
 
 	seed uint64
 	// pathOffset leads from the seed to a joint's path, which advances with it.
@@ -43,9 +47,13 @@ func (p *Parent) Reset(a Anchor) {
 	p.Root, p.Children, p.seed = a.Root, 0, a.Edge
 }
 
-// ResetJoint makes p a childless tuple of several trees.
+// ResetJoint makes p a childless tuple with a joint.
 func (p *Parent) ResetJoint(j *Joint) {
 	*p = Parent{Joint: j}
+	if len(j.Anchors) == 1 { // it is only traced, and its children's keys must not tell
+		p.seed = j.Anchors[0].Edge
+		return
+	}
 	for _, a := range j.Anchors {
 		// Two attempts at a message have the same edge ids, and a join can pair
 		// them crosswise. The roots tell the results apart.
@@ -69,19 +77,27 @@ func Join(destination uint64, parents ...*Parent) Joint {
 	var child Joint
 	// Edges into the same tree are merged. Left apart, they would each carry
 	// the child's own children into the tree, which would cancel them.
-	index := map[Root]int{}
+	var index map[Root]int
+	if len(parents) > 1 {
+		index = map[Root]int{}
+	}
 	link := func(root Root, edge uint64) {
 		if i, ok := index[root]; ok {
 			child.Anchors[i].Edge ^= edge
 			return
 		}
-		index[root] = len(child.Anchors)
+		if index != nil {
+			index[root] = len(child.Anchors)
+		}
 		child.Anchors = append(child.Anchors, Anchor{root, edge})
 	}
 	for i, p := range parents {
 		// The position keeps a parent that is given twice from cancelling itself.
 		// Unmixed, its steps would too often match those of the seed.
-		to := mix(destination + uint64(i))
+		to := destination
+		if i > 0 {
+			to = mix(destination + uint64(i))
+		}
 		edge := p.Edge(to)
 		p.Children ^= edge
 		if p.Root != 0 {
@@ -91,6 +107,9 @@ func Join(destination uint64, parents ...*Parent) Joint {
 		}
 		for _, a := range p.Joint.Anchors {
 			link(a.Root, edge)
+		}
+		if p.Trace != nil {
+			child.Traces = append(child.Traces, *p.Trace)
 		}
 		child.Path ^= mix((p.seed + p.pathOffset) ^ to)
 	}

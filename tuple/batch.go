@@ -6,8 +6,8 @@ import "iter"
 // copying tuples into batches is the engine's largest cost of its own.
 type Tuple[T any] struct {
 	Value T
-	// Anchor is the tuple's edge. A zero Root marks a tuple of several trees,
-	// and Edge is then its index in the batch's Joints.
+	// Anchor is the tuple's edge. A zero Root marks a tuple with a joint, and
+	// Edge is then its index in the batch's Joints.
 	Anchor
 }
 
@@ -21,12 +21,12 @@ type Batch[T any] struct {
 
 // Add appends a value with the given lineage.
 func (b *Batch[T]) Add(v T, lineage Joint) {
-	if len(lineage.Anchors) == 1 {
+	if len(lineage.Anchors) == 1 && lineage.Traces == nil {
 		b.Tuples = append(b.Tuples, Tuple[T]{v, lineage.Anchors[0]})
 		return
 	}
 	b.Tuples = append(b.Tuples, Tuple[T]{v, Anchor{Edge: uint64(len(b.Joints))}})
-	b.Joints = append(b.Joints, &Joint{lineage.Anchors, lineage.Path})
+	b.Joints = append(b.Joints, &Joint{lineage.Anchors, lineage.Path, lineage.Traces})
 }
 
 // Copy appends the tuples of src from index lo up to hi.
@@ -71,6 +71,14 @@ func (b *Batch[T]) Lead(i int) (root Root, path uint64) {
 	}
 	joint := b.Joints[a.Edge]
 	return joint.Anchors[0].Root, joint.Path
+}
+
+// Traces returns what tuple i carries if it is traced.
+func (b *Batch[T]) Traces(i int) []Trace {
+	if a := b.Tuples[i].Anchor; a.Root == 0 {
+		return b.Joints[a.Edge].Traces
+	}
+	return nil
 }
 
 // Reset empties the batch for reuse, and lets go of its values.

@@ -32,6 +32,9 @@ func New() *Breaker {
 	})}
 }
 
+// State returns closed, half-open or open.
+func (b *Breaker) State() string { return b.circuit.State().String() }
+
 // Do makes a call, or refuses it with the error that opened the breaker.
 func (b *Breaker) Do(call func() error) error {
 	called := false

@@ -7,8 +7,13 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -23,6 +28,9 @@ const (
 	// maxMessages keeps a source within what one acker shard can track.
 	maxMessages = 1 << 22
 )
+
+// DefaultSampling lets a newcomer see traces, and does not slow a busy system.
+var DefaultSampling = telemetry.Sampling{PerSecond: 10, FollowCallers: true}
 
 // Config is the settings of a run.
 type Config struct {
@@ -42,12 +50,20 @@ type Config struct {
 	// Tasks overrides the task counts of the topology, by component.
 	Tasks map[string]int
 	Log   *slog.Logger
+
+	Traces   trace.TracerProvider
+	Sampling telemetry.Sampling
+	Meters   metric.MeterProvider
+	// Watchers are given the run once it is ready.
+	Watchers []func(*Run)
 }
 
 // Faults is a fault injector.
 type Faults interface {
 	// Attach is called before anything runs.
 	Attach(Target) error
+	// Active lists the faults that are being injected.
+	Active() string
 	Tap(bolt string, task int) core.Tap
 	Store(replay.Store) replay.Store
 }
@@ -67,6 +83,7 @@ func NewConfig() Config {
 		Timeout: DefaultTimeout, DrainTimeout: DefaultDrainTimeout,
 		MaxMessages: DefaultMaxMessages, MaxBytes: DefaultMaxBytes,
 		Tasks: map[string]int{}, Log: slog.Default(),
+		Traces: otel.GetTracerProvider(), Sampling: DefaultSampling, Meters: otel.GetMeterProvider(),
 	}
 }
 
@@ -83,6 +100,7 @@ func (c Config) Check() (err error) {
 	need(c.MaxMessages > 0 && c.MaxMessages <= maxMessages, "the limit on pending messages is %d, and must be from 1 to %d", c.MaxMessages, maxMessages)
 	need(c.MaxBytes > 0, "the limit on pending bytes is %d, and must be above zero", c.MaxBytes)
 	need(c.DeadLetters >= 0, "the tolerance for dead letters is %d, and cannot be negative", c.DeadLetters)
-	need(c.Log != nil, "the logger is nil")
+	need(c.Log != nil && c.Traces != nil && c.Meters != nil, "the logger, the tracer provider or the meter provider is nil")
+	need(c.Sampling.PerSecond >= 0 && c.Sampling.PerSecond <= 1e9 && c.Sampling.Share >= 0 && c.Sampling.Share <= 1, "the sampling %+v needs a rate from 0 and a share from 0 to 1", c.Sampling)
 	return err
 }

@@ -72,7 +72,7 @@ func (r *Run) retryDeadLetters(ctx context.Context) error {
 
 // listLeftDead notes the dead letters of an earlier bounded run, before this one can add any.
 func (r *Run) listLeftDead(ctx context.Context) error {
-	if r.dead() == 0 {
+	if r.Dead() == 0 {
 		return nil
 	}
 	return r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
@@ -82,7 +82,7 @@ func (r *Run) listLeftDead(ctx context.Context) error {
 }
 
 func (r *Run) checkDeadLetters(ctx context.Context) error {
-	dead := r.dead()
+	dead := r.Dead()
 	if dead <= r.config.DeadLetters {
 		return nil
 	}
@@ -103,7 +103,8 @@ func (r *Run) checkDeadLetters(ctx context.Context) error {
 		ErrDeadLetters, dead, r.config.DeadLetters, strings.Join(named, ""))
 }
 
-func (r *Run) dead() (n int) {
+// Dead returns the number of dead letters in the store.
+func (r *Run) Dead() (n int) {
 	for _, s := range r.sources {
 		n += s.Dead()
 	}

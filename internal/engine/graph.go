@@ -14,6 +14,8 @@ type Graph struct {
 	Spouts []source.Runner
 	// Bolts come after the components that they read.
 	Bolts []Bolt
+	// Counters reads the topology's own.
+	Counters func() map[string]int64
 }
 
 // Bolt is a bolt with the names of the components that it reads.

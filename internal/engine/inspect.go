@@ -27,7 +27,7 @@ func (r *Run) Stats() Stats {
 		stats.Replayed += c.Replayed
 		stats.Dead += c.Dead
 		stats.Dropped += c.Dropped
-		stats.Pending += c.Accepted + c.Recovered - c.Completed - c.Dead - c.Dropped
+		stats.Pending += c.Pending()
 	}
 	for _, s := range r.graph.Spouts {
 		progress := s.Input().Progress

@@ -7,12 +7,16 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 )
 
 // open readies every component. Whatever can refuse the topology does so before
 // the store is claimed, and that before any output is overwritten.
 func (r *Run) open(ctx context.Context) error {
 	if err := r.attachFaults(); err != nil {
+		return err
+	}
+	if err := r.openMetrics(); err != nil {
 		return err
 	}
 	r.sources = slices.Clone(r.graph.Spouts)
@@ -49,6 +53,19 @@ func (r *Run) open(ctx context.Context) error {
 		r.worker.Log.Warn("the process keeps dying, so messages run in small groups until the cause is found or ruled out", "crashes", crashes)
 	}
 	return nil
+}
+
+func (r *Run) openMetrics() (err error) {
+	var components []string
+	for _, s := range r.graph.Spouts {
+		components = append(components, s.Name())
+	}
+	for _, b := range r.graph.Bolts {
+		components = append(components, b.Name())
+	}
+	r.worker.Metrics, err = telemetry.NewMetrics(r.config.Meters, r.graph.Name, components)
+	r.store = r.worker.Metrics.Timed(r.store)
+	return err
 }
 
 func (r *Run) attachFaults() error {

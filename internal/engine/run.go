@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -42,6 +45,11 @@ type Run struct {
 	// leftDead is the dead letters that an earlier bounded run left.
 	leftDead []replay.DeadLetter
 
+	started          time.Time
+	paused, stopping atomic.Bool
+	// breakers reads those of the store, if it has any.
+	breakers func() map[string]string
+
 	// interrupt begins the stop.
 	interrupt context.CancelFunc
 	// helpers are the goroutines that end with the worker's Alive.
@@ -53,12 +61,19 @@ type Run struct {
 
 // New returns a run that has not started.
 func New(graph Graph, store replay.Store, config Config) *Run {
-	return &Run{graph: graph, store: store, config: config, resave: worker.NewSignal()}
+	r := &Run{graph: graph, store: store, config: config, resave: worker.NewSignal(), started: time.Now()}
+	r.breakers = func() map[string]string { return nil }
+	if guarded, ok := store.(interface{ Breakers() map[string]string }); ok {
+		r.breakers = guarded.Breakers
+	}
+	return r
 }
 
 // Do runs the topology until it finishes, fails, or ctx ends. It calls ready
 // once messages are being taken.
 func (r *Run) Do(ctx context.Context, ready func()) error {
+	// A span round the whole run is no caller of each message.
+	ctx = trace.ContextWithSpanContext(ctx, trace.SpanContext{})
 	r.worker = r.newWorker(ctx)
 	defer r.worker.Abort()
 	ctx, r.interrupt = context.WithCancel(ctx)
@@ -77,6 +92,14 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 	}
 	r.start()
 	spouts := r.read(ctx)
+	if stop, err := r.worker.Metrics.Export(r.Status); err != nil {
+		r.fatal(err)
+	} else {
+		r.releases = append(r.releases, func() { _ = stop() }) // the provider may have been shut down
+	}
+	for _, watch := range r.config.Watchers {
+		watch(r)
+	}
 	ready()
 
 	finished := false
@@ -99,12 +122,12 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 }
 
 func (r *Run) newWorker(ctx context.Context) *worker.Worker {
-	host, _ := os.Hostname() // the name is only for people to read
 	w := &worker.Worker{
-		Name: fmt.Sprintf("%s:%d", host, os.Getpid()), Timeout: r.config.Timeout, Bounded: r.graph.bounded(),
+		Name: journal.WorkerName(), Timeout: r.config.Timeout, Bounded: r.graph.bounded(),
 		Log: r.config.Log.With("topology", r.graph.Name), Fatal: r.fatal,
 	}
 	w.Alive, w.Abort = context.WithCancel(context.WithoutCancel(ctx))
+	w.Tracer = telemetry.NewTracer(r.config.Traces, r.config.Sampling, w.Name)
 	w.Trees = worker.NewTrees(r.config.Timeout, r.census)
 	return w
 }

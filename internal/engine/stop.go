@@ -31,6 +31,7 @@ func (r *Run) stop(spouts []chan struct{}, finished bool) {
 		r.fatal(do(ctx))
 	}
 	r.interrupt()
+	r.stopping.Store(true)
 	horizon := began.Add(retryHorizon)
 	for _, s := range r.graph.Spouts {
 		s.Stop(horizon)
@@ -122,7 +123,7 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 			return err
 		}
 	}
-	if !finished || r.dead() > 0 {
+	if !finished || r.Dead() > 0 {
 		return nil // the mark stays with the dead letters
 	}
 	return r.log.Clear(ctx)

@@ -39,6 +39,7 @@ func (r *Run) watch(ctx context.Context) {
 				s.Tidy()
 			}
 			r.reviewProbation()
+			r.worker.Metrics.Tick()
 		}
 	}
 }
@@ -50,7 +51,7 @@ func (r *Run) census(found func(tuple.Root)) {
 		s.Census(found)
 	}
 	for _, b := range r.graph.Bolts {
-		b.Census(found)
+		b.Locate(func(root tuple.Root, _ task.Spot) { found(root) })
 	}
 }
 

@@ -14,11 +14,13 @@ import (
 
 func encode(messages []Message) []byte {
 	return EncodeSegment(nil, len(messages),
-		func(i int) string { return messages[i].Label },
+		func(i int) (string, []byte) { return messages[i].Label, messages[i].Trace },
 		func(dst []byte, i int) []byte { return append(dst, messages[i].Payload...) })
 }
 
-func same(a, b Message) bool { return a.Label == b.Label && bytes.Equal(a.Payload, b.Payload) }
+func same(a, b Message) bool {
+	return a.Label == b.Label && bytes.Equal(a.Trace, b.Trace) && bytes.Equal(a.Payload, b.Payload)
+}
 
 func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -47,7 +49,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 // The fuzzers seal their input, or the checksum would stop nearly all of it.
 
 func FuzzDecodeSegment(f *testing.F) {
-	value := encode([]Message{{"id", []byte("payload")}, {}})
+	value := encode([]Message{{"id", []byte("trace"), []byte("payload")}, {}})
 	f.Add(value[1 : len(value)-checksumBytes])
 	f.Add([]byte{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01})
 	f.Fuzz(func(t *testing.T, body []byte) {

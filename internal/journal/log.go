@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,9 +28,21 @@ type Log struct {
 	seq   uint64
 }
 
+// WorkerName is how this process is known, in failures and in the store.
+func WorkerName() string {
+	host, _ := os.Hostname() // the name is only for people to read
+	return fmt.Sprintf("%s:%d", host, os.Getpid())
+}
+
+// WorkerOf returns the name of the worker that an owner's token belongs to.
+func WorkerOf(token string) string {
+	_, name, _ := strings.Cut(token, " ")
+	return name
+}
+
 // Claim takes over a partition, and fences its earlier owner. Outages are reported to warn.
 func Claim(ctx context.Context, store replay.Store, p replay.Partition, warn func(message string, args ...any)) (*Log, error) {
-	l := &Log{Reader: Reader{store, p}, warn: warn, token: uuid.NewString()}
+	l := &Log{Reader: Reader{store, p}, warn: warn, token: uuid.NewString() + " " + WorkerName()}
 	var err error
 	if l.epoch, err = store.Claim(ctx, p, l.token); err != nil {
 		return nil, l.wrap(err)

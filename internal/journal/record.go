@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -49,11 +50,21 @@ type Record struct {
 	Label    string `cbor:"label,omitempty"`
 	Position uint64 `cbor:"position,omitempty"`
 	Payload  []byte `cbor:"payload"`
+	Trace    []byte `cbor:"trace,omitempty"`
 	// Charged is the number of attempts that count against the limit.
 	Charged int `cbor:"charged,omitempty"`
 	// Wait is the delay before the next attempt, from the latest failure.
 	Wait     time.Duration `cbor:"wait,omitempty"`
 	Failures []Failure     `cbor:"failures,omitempty"`
+}
+
+// Letter returns the record as a dead letter.
+func (r Record) Letter(id tuple.ID, source, traceID string) replay.DeadLetter {
+	letter := replay.DeadLetter{ID: id, Source: source, TraceID: traceID, Payload: r.Payload}
+	for _, f := range r.Failures {
+		letter.Failures = append(letter.Failures, f.Restore())
+	}
+	return letter
 }
 
 // Failure is the stored form of a [tuple.Failure].

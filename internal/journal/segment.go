@@ -7,25 +7,28 @@ import (
 	"github.com/holdfast/holdfast/replay"
 )
 
-// A segment's body is a run of messages. Each is a label and then a payload,
-// with their lengths before them: the label's as a uvarint, and the payload's
-// in four bytes, so that it can be encoded in place.
+// A segment's body is a run of messages. Each is a label, a trace and a payload,
+// with their lengths before them: the first two as uvarints, and the payload's in
+// four bytes, so that it can be encoded in place.
 const lengthBytes = 4
+
+var errOverrun = fmt.Errorf("%w: a message runs past the end of its segment", replay.ErrDamaged)
 
 // Message is one entry of a segment.
 type Message struct {
-	Label   string
-	Payload []byte
+	Label          string
+	Trace, Payload []byte
 }
 
 // EncodeSegment builds the stored form of n messages in buffer. For each it
-// calls label, and then payload, which appends to dst.
-func EncodeSegment(buffer []byte, n int, label func(i int) string, payload func(dst []byte, i int) []byte) []byte {
+// calls about, and then payload, which appends to dst.
+func EncodeSegment(buffer []byte, n int, about func(i int) (label string, trace []byte), payload func(dst []byte, i int) []byte) []byte {
 	value := buffer[:0]
 	value = append(value, Version)
 	for i := range n {
-		text := label(i)
-		value = append(binary.AppendUvarint(value, uint64(len(text))), text...)
+		label, trace := about(i)
+		value = append(binary.AppendUvarint(value, uint64(len(label))), label...)
+		value = append(binary.AppendUvarint(value, uint64(len(trace))), trace...)
 		start := len(value) + lengthBytes
 		value = payload(append(value, 0, 0, 0, 0), i)
 		binary.LittleEndian.PutUint32(value[start-lengthBytes:], uint32(len(value)-start))
@@ -33,21 +36,27 @@ func EncodeSegment(buffer []byte, n int, label func(i int) string, payload func(
 	return seal(value)
 }
 
-// DecodeSegment returns a segment's messages. Their payloads point into value.
-func DecodeSegment(value []byte) ([]Message, error) {
+// DecodeSegment returns a segment's messages, whose bytes point into value.
+func DecodeSegment(value []byte) (messages []Message, err error) {
 	body, err := unseal(value)
-	var messages []Message
-	for len(body) > 0 {
-		length, n := binary.Uvarint(body)
-		if n <= 0 || length > uint64(len(body)-n) || uint64(len(body)-n)-length < lengthBytes {
-			return nil, fmt.Errorf("%w: a label runs past the end of its segment", replay.ErrDamaged)
+	take := func(length uint64, after int) (field []byte) {
+		if err != nil || after <= 0 || after > len(body) || length > uint64(len(body)-after) {
+			err = errOverrun
+			return nil
 		}
-		label, rest := body[n:n+int(length)], body[n+int(length):]
-		length, rest = uint64(binary.LittleEndian.Uint32(rest)), rest[lengthBytes:]
-		if length > uint64(len(rest)) {
-			return nil, fmt.Errorf("%w: a payload runs past the end of its segment", replay.ErrDamaged)
-		}
-		messages, body = append(messages, Message{string(label), rest[:length]}), rest[length:]
+		field, body = body[after:after+int(length)], body[after+int(length):]
+		return field
 	}
-	return messages, err
+	for err == nil && len(body) > 0 {
+		label := take(binary.Uvarint(body))
+		trace := take(binary.Uvarint(body))
+		if len(body) < lengthBytes {
+			return nil, errOverrun
+		}
+		messages = append(messages, Message{string(label), trace, take(uint64(binary.LittleEndian.Uint32(body)), lengthBytes)})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return messages, nil
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -60,7 +61,9 @@ func (c Command) Start(tb testing.TB) *Process {
 	if p.cmd.Dir = c.Dir; c.Dir == "" {
 		p.cmd.Dir = tb.TempDir()
 	}
-	p.cmd.Env = append(append(os.Environ(), marker+"=1", "KUBERNETES_SERVICE_HOST=", "GORACE=halt_on_error=1 atexit_sleep_ms=0"), c.Env...)
+	// A test talks only to servers that it has started.
+	isolated := []string{"KUBERNETES_SERVICE_HOST=", "OTEL_TRACES_EXPORTER=none", "HOLDFAST_ADMIN=:0"}
+	p.cmd.Env = slices.Concat(os.Environ(), isolated, []string{marker + "=1", "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, c.Env)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.Stdin, p.Stdout, p.Stderr
 	if err := p.cmd.Start(); err != nil {
 		tb.Fatal(err)

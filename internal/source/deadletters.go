@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -21,11 +22,7 @@ func (s *Source[T]) DeadLetters(ctx context.Context, yield func(replay.DeadLette
 			break
 		}
 		err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, r journal.Record) bool {
-			letter := replay.DeadLetter{ID: p.ID(r.Label, seq), Source: s.Name(), Partition: p.name, Payload: r.Payload}
-			for _, f := range r.Failures {
-				letter.Failures = append(letter.Failures, f.Restore())
-			}
-			more = yield(letter)
+			more = yield(r.Letter(p.ID(r.Label, seq), s.Name(), telemetry.ReadStory(r.Trace).TraceID()))
 			return more
 		})
 		if err != nil {

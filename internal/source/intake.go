@@ -9,7 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -67,16 +70,23 @@ func (p *partition[T]) Emit(ctx context.Context, label string, position uint64, 
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	return p.accept(ctx, label, position, v, false)
+	var story *telemetry.Story
+	// The spout's own context has no span, and looking for one is dear.
+	if ctx != p.readContext {
+		if caller := trace.SpanContextFromContext(ctx); caller.IsValid() {
+			story = &telemetry.Story{Context: caller}
+		}
+	}
+	return p.accept(ctx, label, position, v, story, false)
 }
 
 // Keep implements [core.Intake].
 func (p *partition[T]) Keep(v T) error {
-	_, err := p.accept(context.Background(), "", 0, v, true)
+	_, err := p.accept(context.Background(), "", 0, v, nil, true)
 	return err
 }
 
-func (p *partition[T]) accept(ctx context.Context, label string, position uint64, v T, force bool) (seq uint64, err error) {
+func (p *partition[T]) accept(ctx context.Context, label string, position uint64, v T, story *telemetry.Story, force bool) (seq uint64, err error) {
 	if len(label) > core.MaxLabelBytes {
 		return 0, fmt.Errorf("a message id of %d bytes is longer than the limit of %d", len(label), core.MaxLabelBytes)
 	}
@@ -92,7 +102,7 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 		err = in.awaitRoom(ctx, force)
 	}
 	if seq = in.first + uint64(in.n); err == nil {
-		err = p.gather(label, position, v, encoded)
+		err = p.gather(label, position, v, story, encoded)
 	}
 	first := in.n == 1
 	in.mu.Unlock()
@@ -105,7 +115,7 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 	return seq, err
 }
 
-func (p *partition[T]) gather(label string, position uint64, v T, encoded *scratch[T]) error {
+func (p *partition[T]) gather(label string, position uint64, v T, story *telemetry.Story, encoded *scratch[T]) error {
 	in, bytes := &p.intake, 0
 	if p.source.input.Positions && position <= in.position {
 		return fmt.Errorf("the position after a message is %d, and must be above the one before it, %d", position, in.position)
@@ -126,6 +136,7 @@ func (p *partition[T]) gather(label string, position uint64, v T, encoded *scrat
 	if p.source.input.Positions {
 		in.positions, in.position = append(in.positions, position), position
 	}
+	in.tell(story)
 	in.commit(label, bytes)
 	return nil
 }
@@ -282,6 +293,7 @@ func (p *partition[T]) take() *segment[T] {
 	announce(&in.taken)
 	in.storing, in.stored, in.unwritten = in.stored, nil, p.journalled
 	p.admit(s)
+	p.sample(s)
 	return s
 }
 

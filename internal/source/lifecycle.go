@@ -72,6 +72,7 @@ func (s *Source[T]) readPartition(ctx context.Context, i int) error {
 	if ctx.Err() != nil {
 		return nil
 	}
+	p.readContext = ctx
 	p.setReading(true)
 	defer p.setReading(false)
 	if err := core.Protect(func() error { return s.read(ctx, i, p) }); err != nil {
@@ -123,6 +124,14 @@ func (s *Source[T]) Hold() {
 	s.held.Store(true)
 	s.wakeAll()
 }
+
+// Pause ends deliveries until it is called again with false.
+func (s *Source[T]) Pause(paused bool) {
+	s.paused.Store(paused)
+	s.wakeAll()
+}
+
+func (s *Source[T]) withholds() bool { return s.held.Load() || s.paused.Load() }
 
 func (s *Source[T]) shutGates(g gate) {
 	for _, p := range s.partitions {
@@ -177,12 +186,12 @@ func (s *Source[T]) Stalled() bool {
 		return true
 	}
 	starved, flying := s.budget.starved.Load(), false
-	if !starved && !s.ended.Load() {
+	if !starved && !s.ended.Load() && !s.paused.Load() {
 		return false
 	}
 	for _, p := range s.partitions {
 		p.mu.Lock()
-		more := len(p.inHand) > 0 || !s.held.Load() && (p.backlog > 0 || !starved && !p.intake.empty())
+		more := len(p.inHand) > 0 || !s.withholds() && (p.backlog > 0 || !starved && !p.intake.empty())
 		flying = flying || p.flying > 0
 		p.mu.Unlock()
 		if more {

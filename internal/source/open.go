@@ -22,6 +22,7 @@ const openAtOnce = 64
 // Open claims the source's partitions and recovers them, or with wipe empties them.
 func (s *Source[T]) Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error {
 	s.worker, s.config, s.opened = w, config, time.Now()
+	s.stats = w.Metrics.Component(s.Name()) // which only a spout uses
 	s.budget.limit = load{config.MaxMessages, config.MaxBytes}
 	prefix := config.Run + "/" + s.Name() + "/"
 	var stored []string
@@ -48,16 +49,13 @@ func (s *Source[T]) Open(ctx context.Context, w *worker.Worker, config Config, w
 	return group.Wait()
 }
 
-// cursorMark is in the stored name of each partition whose input has positions.
-const cursorMark = "@"
-
 // cursorSuffix keeps a cursor from being applied to an input that it is not of.
 // The partition of the earlier input stays, and its retries go on.
 func (s *Source[T]) cursorSuffix() string {
 	if !s.input.Positions {
 		return ""
 	}
-	return cursorMark + journal.Digest(s.input.Identity)
+	return journal.CursorMark + journal.Digest(s.input.Identity)
 }
 
 func (s *Source[T]) addPartition(i int, name string) (err error) {
@@ -70,7 +68,7 @@ func (s *Source[T]) addPartition(i int, name string) (err error) {
 	if i < len(s.input.Partitions) {
 		p.name = s.input.Partitions[i]
 	}
-	p.journalled = !s.spout.NoReplay && !strings.Contains(name, cursorMark)
+	p.journalled = !s.spout.NoReplay && !strings.Contains(name, journal.CursorMark)
 	p.begin(journal.Head{UUID: uuid.New()})
 	p.intake.limit = s.segmentMessages()
 	s.partitions = append(s.partitions, p)

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,6 +25,8 @@ type partition[T any] struct {
 	tags   uint64
 	start  journal.Head // as recovered
 	zero   tuple.ID
+	// readContext is the one that the spout is run with. It is set before that.
+	readContext context.Context
 	// journalled partitions write each segment to the store before its delivery.
 	journalled bool
 
@@ -120,7 +123,8 @@ func (p *partition[T]) moveOut(s *segment[T], i int) *segment[T] {
 	if s.record != nil {
 		return s
 	}
-	own := p.adopt(s.first+uint64(i), s.only(i, p.source.size), new(record))
+	own := p.adopt(s.first+uint64(i), s.only(i, p.source.size), &record{story: s.story(i)})
+	own.rounds = []round{{1, s.delivered(i)}}
 	p.touch(own)
 	p.settle(span[T]{s, i, i + 1})
 	return own
@@ -168,7 +172,7 @@ func (p *partition[T]) release(s *segment[T]) {
 	p.source.release(s.charge, s.failed())
 	if s.record == nil && len(p.spare) < spareSegments {
 		s.reset()
-		*s = segment[T]{contents: s.contents, settled: s.settled}
+		*s = segment[T]{contents: s.contents, settled: s.settled, rounds: s.rounds[:0]}
 		p.spare = append(p.spare, s)
 	}
 }
@@ -216,7 +220,7 @@ func (p *partition[T]) empty(chosen func(*segment[T]) bool) {
 func (p *partition[T]) idle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.flying == 0 && p.untold == 0 && (p.source.held.Load() || p.delivered() && p.retries.next().IsZero())
+	return p.flying == 0 && p.untold == 0 && (p.source.withholds() || p.delivered() && p.retries.next().IsZero())
 }
 
 // finished reports whether every message is completed or stored as a dead letter.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -19,6 +20,10 @@ type pump[T any] struct {
 	spans  []span[T]
 	trees  []tuple.Anchor
 	value  T
+	// picked counts the messages of the spans, traces has those that are traced, and now is when they were picked.
+	picked int
+	traces []tracedTree
+	now    time.Time
 	// onTrial says whether the spans are a group on probation.
 	onTrial bool
 	// seed makes this partition's edge ids differ from every other's.
@@ -63,7 +68,9 @@ func (d *pump[T]) next() (due time.Time) {
 	}
 	clear(d.spans)
 	d.spans, d.inHand = d.spans[:0], nil
-	if !d.source.held.Load() {
+	d.traces, d.picked = d.traces[:0], 0
+	if !d.source.withholds() {
+		d.now = time.Now()
 		d.onTrial = d.onProbation()
 		limit := min(d.source.stream.TuplesIn(segmentWork), maxSegmentMessages)
 		d.pickRetries(limit)
@@ -83,7 +90,7 @@ func (d *pump[T]) rest() {
 	if d.caughtUp != nil && d.delivered() {
 		announce(&d.caughtUp)
 	}
-	if source := d.source; source.ended.Load() || source.budget.starved.Load() {
+	if source := d.source; source.ended.Load() || source.paused.Load() || source.budget.starved.Load() {
 		source.stalls.Raise()
 		source.progress.Raise()
 	}
@@ -147,12 +154,24 @@ func (d *pump[T]) pickNew(limit int) {
 	}
 }
 
+type tracedTree struct {
+	index int // among the round's trees
+	trace *tuple.Trace
+}
+
 func (d *pump[T]) pick(m span[T]) {
-	if m.hi > m.lo {
-		m.users++
-		d.flying += m.hi - m.lo
-		d.spans = append(d.spans, m)
+	if m.hi == m.lo {
+		return
 	}
+	if m.record != nil {
+		m.rounds = m.rounds[:0]
+	}
+	m.users++
+	m.rounds = append(m.rounds, round{m.hi, d.now})
+	d.traced(m, func(t told, about telemetry.Message) {
+		d.traces = append(d.traces, tracedTree{d.picked + t.index - m.lo, d.source.worker.Tracer.Deliver(t.Story, about)})
+	})
+	d.spans, d.picked, d.flying = append(d.spans, m), d.picked+m.hi-m.lo, d.flying+m.hi-m.lo
 }
 
 // deliver opens the trees of the picked messages, and then emits them.
@@ -170,11 +189,18 @@ func (d *pump[T]) deliver() {
 	d.inHand = d.trees
 	d.mu.Unlock()
 
-	trees := d.trees
+	done, traces := 0, d.traces
 	for _, m := range d.spans {
 		for m.lo < m.hi {
-			n := d.emit(m, trees)
-			m.lo, trees = m.lo+n, trees[n:]
+			// A run ends before a traced message, which is a run of its own.
+			run, trace := m, (*tuple.Trace)(nil)
+			if len(traces) > 0 && traces[0].index == done {
+				run.hi, trace, traces = m.lo+1, traces[0].trace, traces[1:]
+			} else if len(traces) > 0 {
+				run.hi = min(m.hi, m.lo+traces[0].index-done)
+			}
+			n := d.emit(run, d.trees[done:], trace)
+			m.lo, done = m.lo+n, done+n
 		}
 	}
 	d.value = *new(T)
@@ -187,7 +213,7 @@ func (d *pump[T]) begin(root tuple.Root, seq uint64) {
 }
 
 // emit sends messages up to the first that fails, and returns how many it dealt with.
-func (d *pump[T]) emit(m span[T], trees []tuple.Anchor) (n int) {
+func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *tuple.Trace) (n int) {
 	defer func() {
 		if r := recover(); r != nil {
 			d.refuse(trees[n], core.Panic(r), false)
@@ -195,7 +221,10 @@ func (d *pump[T]) emit(m span[T], trees []tuple.Anchor) (n int) {
 		}
 	}()
 	for i := m.lo; i < m.hi; i, n = i+1, n+1 {
-		d.begin(trees[n].Root, m.first+uint64(i))
+		if d.begin(trees[n].Root, m.first+uint64(i)); trace != nil {
+			d.parent.ResetJoint(&tuple.Joint{Anchors: []tuple.Anchor{{Root: trees[n].Root, Edge: d.seed + m.first + uint64(i)}}})
+			d.parent.Trace = trace
+		}
 		if !m.encoded() {
 			d.sender.EmitTo(transport.NoTask, m.values[i])
 		} else if err := d.source.decode(m.payload(i), &d.value); err != nil {

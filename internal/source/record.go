@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -19,6 +20,7 @@ type record struct {
 	failures []journal.Failure
 	wait     time.Duration
 	due      time.Time
+	story    *telemetry.Story
 	// final is the failure that made the message a dead letter. It stays
 	// pending until the store has that.
 	final *tuple.Failure

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -74,6 +75,7 @@ func (p *partition[T]) loadSegments(ctx context.Context) error {
 		s := &segment[T]{first: first}
 		for _, m := range messages {
 			s.addEncoded(m.Payload)
+			s.tell(telemetry.ReadStory(m.Trace))
 			s.commit(m.Label, len(m.Payload))
 		}
 		segments = append(segments, s)
@@ -140,5 +142,6 @@ func (p *partition[T]) loadRecord(seq uint64, stored journal.Record) {
 func (p *partition[T]) revive(seq uint64, stored journal.Record, r *record) *segment[T] {
 	c := contents[T]{data: stored.Payload, ends: []int{len(stored.Payload)}, positions: []uint64{stored.Position}}
 	c.commit(stored.Label, len(stored.Payload))
+	r.story = telemetry.ReadStory(stored.Trace)
 	return p.adopt(seq, c, r)
 }

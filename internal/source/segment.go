@@ -20,7 +20,8 @@ type segment[T any] struct {
 	charge  load
 	sweeps  int            // times that it has been looked at for stragglers
 	resume  journal.Cursor // where to go on once this segment and those before it are gone
-	record  *record        // set if the segment is one message on its own
+	rounds  []round
+	record  *record // set if the segment is one message on its own
 }
 
 // contents does not change once it has been taken from the intake.
@@ -35,6 +36,7 @@ type contents[T any] struct {
 
 	labels    []string // may stop short of the unlabelled
 	positions []uint64 // empty unless the input has positions
+	stories   []told
 }
 
 func (c *contents[T]) addEncoded(payload []byte) {
@@ -100,7 +102,7 @@ func (c *contents[T]) clone() contents[T] {
 	return contents[T]{
 		c.n, c.bytes,
 		slices.Clone(c.values), slices.Clone(c.data), slices.Clone(c.ends),
-		slices.Clone(c.labels), slices.Clone(c.positions),
+		slices.Clone(c.labels), slices.Clone(c.positions), c.stories,
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/transport"
@@ -45,6 +47,7 @@ type Runner interface {
 	End()
 	Stop(horizon time.Time)
 	Hold()
+	Pause(paused bool)
 	AwaitFinished(ctx context.Context) error
 	AwaitIdle(ctx context.Context) error
 	Close()
@@ -56,7 +59,9 @@ type Runner interface {
 	Census(found func(tuple.Root))
 	Tidy()
 	Suspect() bool
+	Tasks() int
 	Counts() Counts
+	Find(match func(tuple.ID) bool) ([]status.Message, time.Time)
 	Dead() int
 	DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error
 	Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (int, error)
@@ -79,13 +84,15 @@ type Source[T any] struct {
 	partitions []*partition[T]
 	budget     budget
 	counts     counters
+	stats      *telemetry.Component
+	receipts   receipts
 	scratch    sync.Pool
 	callbacks  sync.Mutex
 
 	// ended: no more will be emitted. held: no more will be delivered.
 	// trying: a group is running on probation, and the rest wait for it.
-	ended, held, trying atomic.Bool
-	stalls, progress    worker.Signal
+	ended, held, trying, paused atomic.Bool
+	stalls, progress            worker.Signal
 
 	stopWriters   context.CancelFunc
 	closing, done chan struct{}
@@ -128,6 +135,9 @@ func (s *Source[T]) Check() error {
 
 // Name returns the name of the source's stream.
 func (s *Source[T]) Name() string { return s.stream.Name() }
+
+// Tasks returns the number of the spout's tasks.
+func (s *Source[T]) Tasks() int { return s.tasks }
 
 // Input describes what the source reads.
 func (s *Source[T]) Input() core.Input { return s.input }
@@ -173,6 +183,9 @@ func (s *Source[T]) Tidy() {
 type Counts struct {
 	Accepted, Recovered, Completed, Replayed, Dead, Dropped int64
 }
+
+// Pending returns how many messages are in flight or wait for an attempt.
+func (c Counts) Pending() int64 { return c.Accepted + c.Recovered - c.Completed - c.Dead - c.Dropped }
 
 type counters struct {
 	accepted, recovered, completed, replayed, dead, dropped atomic.Int64

@@ -18,8 +18,13 @@ func (p *partition[T]) Completed(tags []uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.landed(len(tags))
-	for len(tags) > 0 && !p.sealed {
+	now, stats := time.Now(), p.source.stats
+	for first := true; len(tags) > 0 && !p.sealed; first = false {
 		s, lo := p.find(tags[0])
+		if first && p.source.read != nil {
+			stats.Acked.Add(int64(len(tags)))
+			stats.Complete.Observe(now.Sub(s.delivered(lo)), len(tags))
+		}
 		if p.source.config.ReplayAll && (s.record == nil || !s.record.repeated) {
 			s = p.moveOut(s, lo)
 			s.record.repeated = true
@@ -34,6 +39,7 @@ func (p *partition[T]) Completed(tags []uint64) {
 		}
 		run := span[T]{s, lo, lo + n}
 		p.source.counts.completed.Add(int64(n))
+		p.noteCompleted(run, now)
 		p.notify(run, nil)
 		p.settle(run)
 		tags = tags[n:]
@@ -73,6 +79,7 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 		source.budget.retry.add(s.charge, +1)
 		source.release(s.charge, false)
 	}
+	p.noteFailed(s, &failure)
 	r.remember(journal.NewFailure(failure, errorText(failure.Err)))
 
 	whole := span[T]{s, 0, 1}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -131,13 +132,14 @@ func (w *writer[T]) collectRecord(s *segment[T]) {
 
 // commit encodes and sends the write, with no lock held.
 func (w *writer[T]) commit(ctx context.Context) error {
+	began := time.Now()
 	if w.segment != nil {
 		w.buffer = w.encodeSegment(w.buffer, w.segment)
 	}
 	if err := w.log.Revise(ctx, w.assemble(), func(cause error) (replay.Write, bool) { return w.revise(ctx, cause) }); err != nil {
 		return err
 	}
-	w.committed()
+	w.committed(began)
 	if cap(w.buffer) > 2*maxSegmentBytes {
 		w.buffer = nil
 	}
@@ -162,7 +164,15 @@ func (w *writer[T]) revise(ctx context.Context, cause error) (_ replay.Write, ch
 }
 
 func (w *writer[T]) encodeSegment(buffer []byte, s *segment[T]) []byte {
-	value := journal.EncodeSegment(buffer, s.n, s.label, func(dst []byte, i int) []byte { return w.appendPayload(dst, s, i) })
+	stories, trace := s.stories, []byte(nil)
+	about := func(i int) (string, []byte) {
+		if len(stories) == 0 || stories[0].index != i {
+			return s.label(i), nil
+		}
+		trace, stories = stories[0].Append(trace[:0]), stories[1:]
+		return s.label(i), trace
+	}
+	value := journal.EncodeSegment(buffer, s.n, about, func(dst []byte, i int) []byte { return w.appendPayload(dst, s, i) })
 	w.entries[journal.SegmentKind.Key(s.first)] = value
 	return value
 }
@@ -172,7 +182,7 @@ func (w *writer[T]) encodeRecords() {
 		s, r := snap.segment, snap.record
 		w.entries[r.stored.Key(s.first)] = journal.Records.Encode(journal.Record{
 			Label: w.id(s, 0).Label, Position: s.position(0), Payload: w.appendPayload(nil, s, 0),
-			Charged: r.charged, Wait: r.wait, Failures: r.failures,
+			Trace: r.story.Append(nil), Charged: r.charged, Wait: r.wait, Failures: r.failures,
 		})
 	}
 	w.encoded = len(w.records)
@@ -199,7 +209,7 @@ func (p *partition[T]) appendPayload(dst []byte, s *segment[T], i int) []byte {
 }
 
 // committed acts on what the store has confirmed.
-func (w *writer[T]) committed() {
+func (w *writer[T]) committed(began time.Time) {
 	source := w.source
 	if w.outage.Load() && w.outage.Swap(false) {
 		source.worker.Log.Info("the store is taking writes again", "component", source.Name())
@@ -217,6 +227,7 @@ func (w *writer[T]) committed() {
 	defer w.mu.Unlock()
 	if s := w.segment; s != nil {
 		source.counts.accepted.Add(int64(s.n))
+		w.traced(span[T]{s, 0, s.n}, func(t told, about telemetry.Message) { source.worker.Tracer.Stored(t.Story, about, began) })
 		w.enqueue(s)
 		w.intake.written()
 		w.wakePump.Raise()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -37,7 +38,7 @@ func (f *batchForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 }
 
 func (f *batchForm[I]) keep(b *tuple.Batch[I], lo, hi int) {
-	if len(f.kept.Tuples) == 0 && f.Age > 0 {
+	if len(f.kept.Tuples) == 0 {
 		f.oldest = time.Now()
 	}
 	f.mu.Lock()
@@ -64,6 +65,9 @@ func (f *batchForm[I]) rest(now time.Time, idle bool) (due time.Time) {
 	return due
 }
 
+// measured has nothing to add, since each write is timed.
+func (*batchForm[I]) measured(int, time.Duration) {}
+
 func (f *batchForm[I]) full() bool { return f.guard != nil && f.guard.full() }
 
 func (f *batchForm[I]) flush() {
@@ -76,6 +80,7 @@ func (f *batchForm[I]) flush() {
 	}
 	f.write(f.all[:n])
 	f.passOn()
+	f.stats.Process.Observe(time.Since(f.oldest), n)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.kept.Reset()
@@ -98,10 +103,13 @@ func (f *batchForm[I]) write(indexes []int) {
 	}
 	var suspects []int
 	for n, i := range indexes {
+		failure := whole
 		switch own := w.errs[n]; {
 		case own != nil && (whole == nil || whole.Cause != tuple.Hung):
-			f.reject(i, f.failure(own))
+			failure = f.failure(own)
+			f.reject(i, failure)
 		case whole == nil:
+			f.stats.Acked.Add(1)
 			f.ack(&f.kept, i, w.children)
 		case w.succeeded: // some of its emits have left, so it cannot be called again
 			f.fail(whole, anchorsOf(&f.kept, i)...)
@@ -111,6 +119,7 @@ func (f *batchForm[I]) write(indexes []int) {
 		default:
 			suspects = append(suspects, i)
 		}
+		w.steps[n].End(failure)
 	}
 	if len(suspects) > 0 {
 		f.worker.Warn(f.bolt, "a batch failed, and is being written in halves", "task", f.index, "size", len(suspects), "cause", whole.Cause, "error", whole.Err)
@@ -130,16 +139,26 @@ func (f *batchForm[I]) reject(i int, failure *tuple.Failure) {
 // call makes one write, and returns how it failed as a whole, if it did.
 func (f *batchForm[I]) call(w *items[I]) (failure *tuple.Failure) {
 	f.values = f.values[:0]
-	for _, i := range w.indexes {
+	var lead *telemetry.Step // whose span the write's own nest under
+	for n, i := range w.indexes {
 		f.values = append(f.values, f.kept.Tuples[i].Value)
+		if step := f.step(&f.kept, i); step != nil {
+			if lead == nil {
+				lead, w.steps = step, map[int]*telemetry.Step{}
+			}
+			w.steps[n] = step
+			step.LeadsTo(lead)
+		}
 	}
+	began, waited := time.Now(), f.waited
+	defer func() { f.worked(len(w.indexes), time.Since(began)-(f.waited-waited)) }()
 	f.watch.begin(0, func(_ int, age time.Duration) {
 		// The write may be slow to return, and a lone tuple need not wait for that.
 		if failure = f.timeout(tuple.Hung, age); len(w.indexes) == 1 && f.guard == nil {
 			f.fail(failure, anchorsOf(&f.kept, w.indexes[0])...)
 		}
 	})
-	err := core.Protect(func() error { return f.Write(f.watch.ctx, f.values, w) })
+	err := core.Protect(func() error { return f.Write(lead.Context(f.watch.ctx), f.values, w) })
 	if f.watch.end() == noCall && err != nil {
 		failure = f.failure(err)
 	}
@@ -147,15 +166,4 @@ func (f *batchForm[I]) call(w *items[I]) (failure *tuple.Failure) {
 	defer w.mu.Unlock()
 	w.over = true
 	return failure
-}
-
-func (f *batchForm[I]) census(found func(tuple.Root)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for a := range f.kept.Anchors(0, len(f.kept.Tuples)) {
-		found(a.Root)
-	}
-	if f.guard != nil {
-		f.guard.census(found)
-	}
 }

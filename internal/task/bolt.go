@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
@@ -33,7 +34,8 @@ type Runner interface {
 	Wait(ctx context.Context) error
 
 	Sample()
-	Census(found func(tuple.Root))
+	Locate(found func(tuple.Root, Spot))
+	Fill(*status.Component)
 }
 
 // Traits is what the engine learns of a bolt once its tasks are open.
@@ -63,7 +65,7 @@ type Bolt[I, O any] struct {
 	holder   *holder
 	circuit  *circuit
 	starts   []func(core.Start) error
-	censuses []func(found func(tuple.Root))
+	locators []func(found func(tuple.Root, Spot))
 	started  bool
 }
 
@@ -200,13 +202,5 @@ func (b *Bolt[I, O]) Sample() {
 			b.worker.Fatal(fmt.Errorf("%v is still running %v after its timeout: %w", t.place, grace, ErrStuck))
 			b.worker.Abort()
 		}
-	}
-}
-
-// Census calls found for the trees of all tuples that the bolt has.
-func (b *Bolt[I, O]) Census(found func(tuple.Root)) {
-	b.queue.Census(found)
-	for _, census := range b.censuses {
-		census(found)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -15,7 +16,8 @@ type eachForm[I any] struct {
 	// handle is plain, or tapped while faults are injected.
 	handle, plain, tapped func(context.Context, I) error
 
-	batch *tuple.Batch[I]
+	batch   *tuple.Batch[I]
+	current *telemetry.Step // if the running tuple is traced
 	// Method values, made once.
 	onHang func(int, time.Duration)
 	onFrom func() tuple.Info
@@ -44,42 +46,59 @@ func (f *eachForm[I]) calls(lo, hi int) (next int) {
 	t, tuples := f.task, f.batch.Tuples[:hi]
 	defer func() {
 		if r := recover(); r != nil {
-			next = f.conclude(core.Panic(r), hi)
+			next = f.conclude(core.Panic(r), lo, hi)
 		}
 	}()
 	for i := lo; i < len(tuples); i++ {
-		in := &tuples[i]
+		in, ctx := &tuples[i], t.watch.ctx
 		if t.watch.index = i; in.Root != 0 {
 			t.parent.Reset(in.Anchor)
 		} else {
-			t.parent.ResetJoint(f.batch.Joints[in.Edge])
+			f.current = t.step(f.batch, i)
+			adopt(&t.parent, f.batch, i, f.current)
+			ctx = f.current.Context(ctx)
 		}
-		if err := f.handle(t.watch.ctx, in.Value); err != nil || t.watch.interrupted.Load() {
-			return f.conclude(err, hi)
+		if err := f.handle(ctx, in.Value); err != nil || t.watch.interrupted.Load() {
+			return f.conclude(err, lo, hi)
 		}
 		if in.Root != 0 {
 			t.fold(in.Root, in.Edge^t.parent.Children)
 		} else {
 			t.ack(f.batch, i, t.parent.Children)
+			f.endStep(nil)
 		}
 	}
 	t.watch.end()
+	t.stats.Acked.Add(int64(hi - lo))
 	return hi
+}
+
+func (f *eachForm[I]) endStep(failure *tuple.Failure) {
+	f.current.End(failure)
+	f.current = nil
 }
 
 // conclude ends a run after an error or an interruption, settles its last tuple,
 // and returns where to go on.
-func (f *eachForm[I]) conclude(err error, hi int) (next int) {
+func (f *eachForm[I]) conclude(err error, lo, hi int) (next int) {
 	b, i := f.batch, f.watch.index
+	var failure *tuple.Failure
+	defer func() { f.endStep(failure) }()
+	f.stats.Acked.Add(int64(i - lo))
 	switch culprit := f.watch.end(); {
-	case err != nil && f.aborted():
-		return hi // the tuple stays unacked, and its message pending
-	case err == nil || culprit == i: // the watchdog has failed it, if anything
-	case culprit != noCall:
-		// The cancellation was meant for the call before, so this one is not charged.
-		f.fail(&tuple.Failure{Cause: tuple.Lost, Component: f.bolt, Task: f.index, Err: err}, anchorsOf(b, i)...)
+	case culprit == i: // the watchdog has failed it
+		failure = f.timeout(tuple.Hung, f.worker.Timeout)
+	case err == nil:
+		f.stats.Acked.Add(1)
+	case culprit != noCall || f.aborted():
+		// The cancellation was meant for the call before, or for all, so this one is not charged.
+		if failure = (&tuple.Failure{Cause: tuple.Lost, Component: f.bolt, Task: f.index, Err: err}); f.aborted() {
+			return hi // the tuple stays unacked, and its message pending
+		}
+		f.fail(failure, anchorsOf(b, i)...)
 	default:
-		f.fail(f.failure(err), anchorsOf(b, i)...)
+		failure = f.failure(err)
+		f.fail(failure, anchorsOf(b, i)...)
 	}
 	f.ack(b, i, f.parent.Children)
 	root := b.Tuples[i].Root
@@ -100,6 +119,11 @@ func (f *eachForm[I]) info() tuple.Info {
 }
 
 func (*eachForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }
+
+func (f *eachForm[I]) measured(tuples int, busy time.Duration) {
+	f.worked(tuples, busy)
+	f.stats.Process.Observe(busy/time.Duration(tuples), tuples)
+}
 
 func (*eachForm[I]) full() bool { return false }
 

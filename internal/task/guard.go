@@ -119,6 +119,7 @@ func (g *guard[I]) spare(i int, failure *tuple.Failure) bool {
 	if a.strikes >= maxStrikes && !g.outage && !doubt {
 		return false
 	}
+	f.stats.Failed(failure)
 	f.worker.Warn(f.bolt, "a call failed, and will be made again", "task", f.index, "cause", failure.Cause, "error", failure.Err)
 	a.due = time.Now().Add(min(firstRetryPause<<min(max(a.strikes-1, 0), 10), lastRetryPause))
 	g.put(a)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -26,6 +27,8 @@ type held struct {
 	task      int
 	describer interface{ info() tuple.Info }
 	anchor    [1]tuple.Anchor // unless the parent has a joint
+	step      *telemetry.Step // if it is traced
+	timed     *timed          // if it stands for its batch
 	// These are injected faults.
 	forgetsAck, losesAck bool
 
@@ -39,6 +42,11 @@ type held struct {
 	// ctx is made when it is first needed, which for most tuples is never.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+}
+
+type timed struct {
+	taken  time.Time
+	tuples int
 }
 
 func (h *held) anchors() []tuple.Anchor {
@@ -93,6 +101,12 @@ func (h *held) settle(v verdict, failure *tuple.Failure) (before verdict) {
 
 // report tells the acker of a verdict. The tuple can get no more children by now.
 func (h *held) report(failure *tuple.Failure) {
+	if h.step.End(failure); failure == nil {
+		h.holder.stats.Acked.Add(1)
+	}
+	if h.timed != nil {
+		h.holder.stats.Process.Observe(time.Since(h.timed.taken), h.timed.tuples)
+	}
 	if h.holder.worker.Alive.Err() != nil {
 		return // the run has given up, and the message stays pending
 	}
@@ -133,7 +147,7 @@ func (h *held) context() (context.Context, context.CancelCauseFunc) {
 	h.holder.mu.Lock()
 	defer h.holder.mu.Unlock()
 	if h.ctx == nil {
-		h.ctx, h.cancel = context.WithCancelCause(tuple.NewContext(context.WithoutCancel(h.holder.worker.Alive), h.describer.info))
+		h.ctx, h.cancel = context.WithCancelCause(tuple.NewContext(h.step.Context(context.WithoutCancel(h.holder.worker.Alive)), h.describer.info))
 	}
 	return h.ctx, h.cancel
 }

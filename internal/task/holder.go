@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
@@ -18,6 +20,7 @@ import (
 type holder struct {
 	worker *worker.Worker
 	bolt   string
+	stats  *telemetry.Component
 	// outputs are the bolt's, for the sake of what its hooks emit.
 	outputs []output
 	tasks   []holding
@@ -113,14 +116,6 @@ func (r *holder) each(visit func(*held)) {
 	}
 }
 
-func (r *holder) census(found func(tuple.Root)) {
-	r.each(func(h *held) {
-		for _, a := range h.anchors() {
-			found(a.Root)
-		}
-	})
-}
-
 // abort cancels the context of every tuple that is held or running.
 func (r *holder) abort() {
 	var all []*held
@@ -157,12 +152,16 @@ func (a anchorer[T]) EmitTo(task int, v T, anchors []core.Held) error {
 
 func (a anchorer[T]) send(task int, v T, anchors []*held) error {
 	r := a.holder
+	var lead *telemetry.Step
 	parents := make([]*tuple.Parent, len(anchors))
 	for i, h := range anchors {
 		if h.holder != r {
 			return fmt.Errorf("bolt %s: Emit: the anchor is a tuple of bolt %s", r.bolt, h.holder.bolt)
 		}
-		parents[i] = &h.parent
+		if parents[i] = &h.parent; h.step != nil {
+			lead = cmp.Or(lead, h.step)
+			h.step.LeadsTo(lead)
+		}
 	}
 	err := r.whileUnsettled(anchors, func() {
 		for _, h := range anchors {

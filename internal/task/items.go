@@ -3,6 +3,7 @@ package task
 import (
 	"sync"
 
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -10,6 +11,7 @@ import (
 type items[I any] struct {
 	form    *batchForm[I]
 	indexes []int
+	steps   map[int]*telemetry.Step // of the items that are traced
 	// succeeded is set once a guarded handler's emits are being sent, and
 	// children is the XOR of their edges.
 	succeeded bool

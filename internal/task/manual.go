@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -15,8 +16,9 @@ type manualForm[I any] struct {
 	holder *holder
 	handle func(context.Context, I, core.Held) error
 
-	origins []worker.Origin
-	onHang  func(int, time.Duration)
+	origins    []worker.Origin
+	blockedFor atomic.Int64
+	onHang     func(int, time.Duration)
 }
 
 // heldValue is a held tuple with what its Info is made from.
@@ -31,9 +33,9 @@ func (h *heldValue[I]) info() tuple.Info {
 	return tuple.Describe(h.origin.ID, h.origin.Attempt, h.path, h.value)
 }
 
-func newManualForm[I any](t *task[I], holder *holder, handle func(context.Context, I, core.Held) error) *manualForm[I] {
+func newManualForm[I any](t *task[I], holder *holder) *manualForm[I] {
 	holder.tasks[t.index].watch = &t.watch
-	f := &manualForm[I]{task: t, holder: holder, handle: handle}
+	f := &manualForm[I]{task: t, holder: holder}
 	f.onHang = func(int, time.Duration) {
 		if h := holder.tasks[t.index].running.Load(); h != nil && !holder.awaits(t.index) {
 			h.interrupt(errTimeout)
@@ -56,10 +58,9 @@ func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 		}
 		h := &heldValue[I]{value: b.Tuples[i].Value, origin: f.origins[i-lo], path: leads[i-lo].Edge}
 		h.holder, h.task, h.describer = f.holder, f.index, h
-		if h.anchor[0] = b.Tuples[i].Anchor; h.anchor[0].Root != 0 {
-			h.parent.Reset(h.anchor[0])
-		} else {
-			h.parent.ResetJoint(b.Joints[h.anchor[0].Edge])
+		h.anchor[0], h.step = b.Tuples[i].Anchor, f.step(b, i)
+		if adopt(&h.parent, b, i, h.step); i == lo {
+			h.timed = &timed{time.Now(), hi - lo}
 		}
 		f.call(&h.held, h.value)
 	}
@@ -77,6 +78,17 @@ func (f *manualForm[I]) call(h *held, v I) {
 }
 
 func (*manualForm[I]) rest(time.Time, bool) time.Time { return time.Time{} }
+
+func (f *manualForm[I]) measured(tuples int, busy time.Duration) {
+	f.worked(tuples, max(busy-time.Duration(f.blockedFor.Swap(0)), 0))
+}
+
+// block is called from any goroutine.
+func (f *manualForm[I]) block(wait func()) {
+	began := time.Now()
+	f.watch.block(wait)
+	f.blockedFor.Add(int64(time.Since(began)))
+}
 
 func (*manualForm[I]) full() bool { return false }
 

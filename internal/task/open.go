@@ -15,7 +15,7 @@ func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
 	b.worker = w
 	hooked := false
 	for i := range b.count {
-		t := &task[I]{place: place{w, b.name, i}, queue: b.queue, commands: make(chan func()), done: make(chan struct{})}
+		t := &task[I]{place: place{w, b.name, i}, queue: b.queue, stats: w.Metrics.Component(b.name), commands: make(chan func()), done: make(chan struct{})}
 		t.watch.alive, t.watch.describe = w.Alive, t.info
 		t.watch.renew()
 		b.tasks = append(b.tasks, t)
@@ -60,12 +60,14 @@ func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
 		return b.newBatchForm(t, core.Batch[I]{Size: 1, Write: singly(t, handle, stages)}, true)
 	case handler.Manual != nil:
 		if b.holder == nil {
-			b.holder = &holder{worker: b.worker, bolt: b.name, tasks: make([]holding, b.count)}
+			b.holder = &holder{worker: b.worker, bolt: b.name, stats: t.stats, tasks: make([]holding, b.count)}
 			b.holder.outputs = append(slices.Collect(maps.Values(b.sides)), b.main)
-			b.censuses = append(b.censuses, b.holder.census)
+			b.locators = append(b.locators, b.holder.locate)
 		}
-		main, sides := b.ends(func(o output) any { return t.addSender(o.anchorer(b.holder, t.watch.block)) })
-		return newManualForm(t, b.holder, handler.Manual(core.Collector[O]{Main: main.(core.Anchorer[O]), Sides: sides}))
+		f := newManualForm(t, b.holder)
+		main, sides := b.ends(func(o output) any { return t.addSender(o.anchorer(b.holder, f.block)) })
+		f.handle = handler.Manual(core.Collector[O]{Main: main.(core.Anchorer[O]), Sides: sides})
+		return f
 	}
 	main, sides := b.ends(func(o output) any { return t.addSender(o.emitter(&t.parent, t.block)) })
 	return newEachForm(t, handler.Each(core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides}))
@@ -73,7 +75,7 @@ func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {
 
 func (b *Bolt[I, O]) newBatchForm(t *task[I], batch core.Batch[I], guarded bool) form[I] {
 	f := &batchForm[I]{task: t, Batch: batch}
-	b.censuses = append(b.censuses, f.census)
+	b.locators = append(b.locators, f.locate)
 	if guarded {
 		if b.circuit == nil {
 			b.circuit = newCircuit(b.worker, b.name)

@@ -29,7 +29,7 @@ type output interface {
 // sender is what a task needs of a [transport.Sender].
 type sender interface {
 	Flush()
-	Work() time.Duration
+	Work() (tuples int64, below time.Duration)
 }
 
 type typedOutput[T any] struct {

@@ -53,12 +53,7 @@ func singly[I any](t *task[I], handle func(context.Context, I) error, stages []s
 			return err
 		}
 		w.succeeded = true
-		kept := &w.form.kept
-		if a := kept.Tuples[0].Anchor; a.Root != 0 {
-			t.parent.Reset(a)
-		} else {
-			t.parent.ResetJoint(kept.Joints[a.Edge])
-		}
+		adopt(&t.parent, &w.form.kept, 0, w.steps[0])
 		defer func() { w.children = t.parent.Children }() // a grouping may panic
 		for _, s := range stages {
 			s.send()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
@@ -26,6 +27,10 @@ type form[I any] interface {
 	rest(now time.Time, idle bool) time.Time
 	// full reports whether the form can take no more tuples for now.
 	full() bool
+	// measured hears how long the task worked on some tuples of its queue.
+	measured(tuples int, busy time.Duration)
+	// state is for a census: see Locate.
+	state(index, running int) string
 	// flush settles what is being kept for later.
 	flush()
 }
@@ -45,6 +50,9 @@ type task[I any] struct {
 	senders []sender
 	hooks   hooks
 	tap     core.Tap // nil unless faults are injected
+	stats   *telemetry.Component
+	// waited is the time spent on full queues since the last measurement.
+	waited time.Duration
 	// unflushed is set if a tuple has come since the last flush.
 	unflushed bool
 	// failed and lead are buffers.
@@ -86,6 +94,7 @@ func (p place) timeout(cause tuple.Cause, age time.Duration) *tuple.Failure {
 // fail fails the trees of a tuple. Its edges must be acked afterwards.
 func (p place) fail(failure *tuple.Failure, anchors ...tuple.Anchor) {
 	if p.worker.Alive.Err() == nil {
+		p.worker.Metrics.Component(p.bolt).Failed(failure)
 		p.worker.Warn(p.bolt, "a tuple failed", "task", p.index, "cause", failure.Cause, "error", failure.Err)
 	}
 	for _, a := range anchors {
@@ -170,18 +179,56 @@ func (t *task[I]) process(b *tuple.Batch[I], now time.Time) time.Time {
 			continue
 		}
 		t.passOn()
-		var below time.Duration
-		for _, s := range t.senders {
-			below = max(below, s.Work())
-		}
 		now = time.Now()
-		t.queue.Observe(hi-from, now.Sub(since), below)
+		t.measure(hi-from, now.Sub(since))
 		if hi < len(b.Tuples) {
 			t.tick(now)
 			from, since = hi, time.Now()
 		}
 	}
 	return now
+}
+
+// measure accounts for the tuples of a batch, which have been passed on.
+func (t *task[I]) measure(tuples int, took time.Duration) {
+	t.queue.Observe(tuples, took, t.countEmits())
+	t.stats.Executed.Add(int64(tuples))
+	busy := max(took-t.waited, 0)
+	t.waited = 0
+	t.form.measured(tuples, busy)
+}
+
+// countEmits returns the work that the emits since the last call make for the bolts below.
+func (t *task[I]) countEmits() (below time.Duration) {
+	for _, s := range t.senders {
+		emitted, work := s.Work()
+		t.stats.Emitted.Add(emitted)
+		below = max(below, work)
+	}
+	return below
+}
+
+// worked records the time that a handler took over some tuples.
+func (t *task[I]) worked(tuples int, busy time.Duration) {
+	t.stats.Busy.Add(int64(busy))
+	t.stats.Execute.Observe(busy/time.Duration(tuples), tuples)
+}
+
+// step begins the span of a tuple, if it is traced.
+func (t *task[I]) step(b *tuple.Batch[I], i int) *telemetry.Step {
+	if traces := b.Traces(i); traces != nil {
+		return t.worker.Tracer.Process(traces, t.bolt, t.index)
+	}
+	return nil
+}
+
+// adopt makes tuple i, whose step may be nil, the parent of what is emitted.
+func adopt[I any](parent *tuple.Parent, b *tuple.Batch[I], i int, step *telemetry.Step) {
+	if a := b.Tuples[i].Anchor; a.Root != 0 {
+		parent.Reset(a)
+	} else if parent.ResetJoint(b.Joints[a.Edge]); step != nil {
+		parent.Trace = &step.Trace
+	}
 }
 
 // processSlice passes tuples to the form, but for those of attempts that have failed already.
@@ -260,7 +307,9 @@ func (t *task[I]) passOn() {
 // block waits for a full queue. The acks go first, so that they never wait behind data.
 func (t *task[I]) block(wait func()) {
 	t.applyAcks()
+	began := time.Now()
 	t.watch.block(wait)
+	t.waited += time.Since(began)
 }
 
 func (t *task[I]) info() tuple.Info {

@@ -58,6 +58,16 @@ type call struct {
 //go:norace
 func (w *watch) peek() int { return w.index }
 
+// current returns the index of the call that is running, or noCall.
+func (w *watch) current() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.onHang == nil {
+		return noCall
+	}
+	return w.peek()
+}
+
 func (w *watch) renew() {
 	w.ctx, w.cancel = context.WithCancelCause(w.alive)
 	w.ctx, w.culprit = tuple.NewContext(w.ctx, w.describe), noCall

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/telemetry"
 )
 
 // logEvery is the least time between two log lines of a kind.
@@ -24,6 +25,8 @@ type Worker struct {
 	// Bounded says whether the run is meant to finish.
 	Bounded bool
 	Trees   *Trees
+	Tracer  *telemetry.Tracer
+	Metrics *telemetry.Metrics
 	Log     *slog.Logger
 	// Alive ends, by Abort, when the run gives up on whatever is still in flight.
 	Alive context.Context

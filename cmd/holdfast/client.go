@@ -1,0 +1,72 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// patience is long enough for a worker to go through a great many dead letters.
+const patience = 5 * time.Minute
+
+// call makes a call of the admin API: a POST if there is a body.
+func call[T any](ctx context.Context, a *app, path string, body any) (answer T, _ error) {
+	base := cmp.Or(a.admin, os.Getenv("HOLDFAST_ADMIN"), status.DefaultAdmin)
+	if strings.HasPrefix(base, ":") {
+		base = "127.0.0.1" + base
+	}
+	if !strings.Contains(base, "://") {
+		base = "http://" + base
+	}
+	method, payload := http.MethodGet, []byte(nil)
+	if body != nil {
+		method = http.MethodPost
+		payload, _ = json.Marshal(body) // it is one of our own types
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(base, "/")+"/api/"+path, bytes.NewReader(payload))
+	if err != nil {
+		return answer, fmt.Errorf("--admin: %w", err)
+	}
+	if token := cmp.Or(a.token, os.Getenv("HOLDFAST_ADMIN_TOKEN")); token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := (&http.Client{Timeout: patience}).Do(request)
+	if err != nil {
+		return answer, fmt.Errorf("no worker answers (give --admin the address that it logged; inspect and where also take --store): %w", err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		var refusal struct{ Error string }
+		_ = json.NewDecoder(response.Body).Decode(&refusal) // the status is reported instead
+		return answer, errors.New(cmp.Or(refusal.Error, "the server answered "+response.Status))
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return answer, fmt.Errorf("the server at %s is not a holdfast worker: %w", request.URL.Host, err)
+	}
+	return answer, nil
+}
+
+// ask reads from the store if --store names one, and otherwise asks the worker.
+func ask[T any](ctx context.Context, a *app, path string, read func(replay.Store) (T, error)) (answer T, _ error) {
+	if a.store == "" {
+		return call[T](ctx, a, path, nil)
+	}
+	store, err := replay.OpenExisting(ctx, a.store)
+	if errors.Is(err, replay.ErrLocked) {
+		return answer, errors.New("a worker has the store's file open: leave out --store, to ask that worker")
+	} else if err != nil {
+		return answer, err
+	}
+	defer store.Close()
+	return read(store)
+}

@@ -1,0 +1,87 @@
+package inspect
+
+import (
+	"context"
+	"encoding/hex"
+	"unicode/utf8"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/internal/telemetry"
+	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// shownBytes is how much of a payload is shown.
+const shownBytes = 16 << 10
+
+// Matcher returns a test for the messages that have one of some ids, as a label or as a UUID.
+func Matcher(ids ...string) func(tuple.ID) bool {
+	labels, uuids := map[string]bool{}, map[uuid.UUID]bool{}
+	for _, id := range ids {
+		labels[id] = id != ""
+		if parsed, err := uuid.Parse(id); err == nil {
+			uuids[parsed] = true
+		}
+	}
+	return func(id tuple.ID) bool { return labels[id.Label] || len(uuids) > 0 && uuids[id.UUID()] }
+}
+
+// Letter describes a dead letter.
+func Letter(letter replay.DeadLetter) status.Message {
+	m := status.Message{
+		MessageID: letter.ID.String(), UUID: letter.ID.UUID().String(), Source: letter.Source, State: status.Dead,
+		TraceID: letter.TraceID, Payload: show(letter.Payload), PayloadBytes: len(letter.Payload),
+	}
+	for _, f := range letter.Failures {
+		m.Failures, m.Time, m.Attempt = append(m.Failures, telemetry.Describe(f)), f.Time, f.Attempt
+	}
+	return m
+}
+
+// show returns a payload as text: as it is, or in CBOR's diagnostic notation, or in hex.
+func show(payload []byte) (text string) {
+	// A struct or a list starts with a byte that no UTF-8 starts with.
+	if utf8.Valid(payload) {
+		text = string(payload[:min(len(payload), shownBytes+1)])
+	} else if notation, err := cbor.Diagnose(payload); err == nil {
+		text = notation
+	} else {
+		text = "h'" + hex.EncodeToString(payload[:min(len(payload), shownBytes)]) + "'"
+	}
+	if len(text) > shownBytes {
+		return text[:shownBytes] + "…"
+	}
+	return text
+}
+
+// Where finds the stored messages with an id.
+func Where(ctx context.Context, store replay.Store, id string) (status.Whereabouts, error) {
+	match, w := Matcher(id), status.Whereabouts{Messages: []status.Message{}}
+	err := eachPartition(ctx, store, nil, func(r journal.Reader, run string) error {
+		if r.Partition.Name == run {
+			return nil
+		}
+		source, _, _ := nameOf(r.Partition)
+		_, err := eachMessage(ctx, r, func(kind journal.Kind, id tuple.ID, record journal.Record) {
+			if !match(id) {
+				return
+			}
+			m := Letter(record.Letter(id, source, telemetry.ReadStory(record.Trace).TraceID()))
+			if kind != journal.DeadKind {
+				if m.State, m.Attempt, m.Payload, m.PayloadBytes = status.Stored, record.Charged+1, "", 0; len(m.Failures) > 0 {
+					m.State, m.Time = status.Retrying, m.Time.Add(record.Wait)
+				}
+			}
+			w.Messages = append(w.Messages, m)
+		})
+		return err
+	})
+	if len(w.Messages) == 0 {
+		w.Unknown = "It is not in the store. It has completed, or never arrived, or is still to be read from an input with positions. Only a running worker has receipts."
+	}
+	return w, err
+}

@@ -1,0 +1,109 @@
+// Package status is what a running worker says of itself: the types of the admin
+// API, which the dashboard, the command line and the metrics all read.
+package status
+
+import "time"
+
+// DefaultAdmin is where a worker serves the admin API, if that port is free.
+const DefaultAdmin = "127.0.0.1:7767"
+
+// Worker is a snapshot of one worker. Counts run from its start.
+type Worker struct {
+	Topology string    `json:"topology"`
+	Name     string    `json:"worker"`
+	Started  time.Time `json:"started"`
+	// State is running, paused, probation or stopping.
+	State string `json:"state"`
+	// Faults are those that are being injected.
+	Faults     string           `json:"faults,omitempty"`
+	Components []Component      `json:"components"`
+	Ackers     []Acker          `json:"ackers"`
+	Store      Store            `json:"store"`
+	Counters   map[string]int64 `json:"counters"`
+	// Jaeger is the address of its pages, and Service the name that it knows the spans by.
+	Jaeger  string `json:"jaeger,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Failures are the latest, newest first.
+	Failures []MessageFailure `json:"failures"`
+}
+
+// Component is a spout or a bolt. A spout's counts are of messages, and a bolt's of tuples.
+type Component struct {
+	Name  string   `json:"name"`
+	Spout bool     `json:"spout"`
+	Tasks int      `json:"tasks"`
+	Reads []string `json:"reads,omitempty"`
+
+	Emitted  int64            `json:"emitted"`
+	Executed int64            `json:"executed"`
+	Acked    int64            `json:"acked"`
+	Failed   map[string]int64 `json:"failed"`
+	// These are of messages: a spout's, or those that a bolt's hooks have emitted.
+	Replayed int64 `json:"replayed"`
+	Dead     int64 `json:"dead"`
+	Pending  int64 `json:"pending"`
+	Queued   int64 `json:"queued"`
+
+	// Rate is acks a second, and Capacity the share of its tasks' time that a bolt
+	// is working, both over the last few seconds.
+	Rate       float64 `json:"rate"`
+	Capacity   float64 `json:"capacity"`
+	Bottleneck bool    `json:"bottleneck,omitempty"`
+
+	// Complete runs from a message's delivery to its ack, Execute is a handler's
+	// time for each tuple, and Process runs from when a bolt takes a tuple to its verdict.
+	Complete Latency `json:"complete_latency,omitzero"`
+	Execute  Latency `json:"execute_latency,omitzero"`
+	Process  Latency `json:"process_latency,omitzero"`
+
+	// Breaker is closed, half-open or open, if the bolt is guarded.
+	Breaker   string   `json:"breaker,omitempty"`
+	LastError *Failure `json:"last_error,omitempty"`
+}
+
+// Latency is percentiles over about the last minute, in seconds.
+type Latency struct {
+	P50  float64 `json:"p50"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+}
+
+// Acker is one shard of the acker pool.
+type Acker struct {
+	Trees     int   `json:"trees"`
+	Completed int64 `json:"completed"`
+	Failed    int64 `json:"failed"`
+	Timeouts  int64 `json:"timeouts"`
+}
+
+// Store is the pending store.
+type Store struct {
+	Writes  int64   `json:"writes"`
+	Errors  int64   `json:"errors"`
+	Latency Latency `json:"latency"`
+	// Down says that the latest write failed.
+	Down bool `json:"down"`
+	// Breakers has the state of each Redis server's.
+	Breakers map[string]string `json:"breakers,omitempty"`
+}
+
+// Failure is one failed attempt.
+type Failure struct {
+	Time      time.Time `json:"time"`
+	Attempt   int       `json:"attempt"`
+	Cause     string    `json:"cause"`
+	Component string    `json:"component"`
+	Task      int       `json:"task"`
+	Worker    string    `json:"worker"`
+	Error     string    `json:"error,omitempty"`
+	// Age is how many seconds the tuple had hung or been held.
+	Age   float64 `json:"age,omitempty"`
+	Final bool    `json:"final,omitempty"`
+}
+
+// MessageFailure is a failure with its message.
+type MessageFailure struct {
+	MessageID string `json:"message_id"`
+	TraceID   string `json:"trace_id,omitempty"`
+	Failure
+}

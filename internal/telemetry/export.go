@@ -1,0 +1,102 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// instruments are what is read from a status, by their names after "holdfast.".
+var instruments = []struct {
+	name, about string
+	counter     bool
+}{
+	{"emitted", "Messages that a spout has had accepted, or tuples that a bolt has sent.", true},
+	{"executed", "Tuples that a bolt has taken.", true},
+	{"acked", "Messages that have completed, or tuples that a bolt has acked.", true},
+	{"failed", "Failed attempts or tuples, by cause.", true},
+	{"replayed", "Replays of a source's messages.", true},
+	{"dead_letters", "Dead letters that a source has in the store.", false},
+	{"pending", "Messages that are in flight or wait for a retry.", false},
+	{"queued", "Tuples in a bolt's queue.", false},
+	{"capacity", "The share of its tasks' time that a bolt is working.", false},
+	{"breaker.open", "1 while a guarded bolt's circuit breaker is not closed.", false},
+	{"acker.trees", "Trees that a shard is tracking.", false},
+	{"acker.timeouts", "Trees that a shard has given up as lost.", true},
+	{"store.errors", "Writes that the pending store has refused.", true},
+	{"store.breaker.open", "1 while the circuit breaker of a Redis server is not closed.", false},
+	{"paused", "1 while the topology is paused.", false},
+	{"user", "The topology's own counters.", true},
+}
+
+// Export makes a worker's status known to the meter, until the returned function is called.
+func (m *Metrics) Export(snapshot func() status.Worker) (stop func() error, errs error) {
+	byName := map[string]metric.Float64Observable{}
+	var all []metric.Observable
+	for _, i := range instruments {
+		var err error
+		if i.counter {
+			byName[i.name], err = m.meter.Float64ObservableCounter("holdfast."+i.name, metric.WithDescription(i.about))
+		} else {
+			byName[i.name], err = m.meter.Float64ObservableGauge("holdfast."+i.name, metric.WithDescription(i.about))
+		}
+		errs, all = errors.Join(errs, err), append(all, byName[i.name])
+	}
+	registration, err := m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		observeWorker(snapshot(), func(name string, value float64, labels ...attribute.KeyValue) {
+			o.ObserveFloat64(byName[name], value, metric.WithAttributes(m.topology), metric.WithAttributes(labels...))
+		})
+		return nil
+	}, all...)
+	if errs = errors.Join(errs, err); errs != nil {
+		return nil, errs
+	}
+	return registration.Unregister, nil
+}
+
+type observe func(name string, value float64, labels ...attribute.KeyValue)
+
+var flag = map[bool]float64{true: 1}
+
+func observeWorker(s status.Worker, observe observe) {
+	for _, c := range s.Components {
+		observeComponent(c, observe)
+	}
+	for i, shard := range s.Ackers {
+		observe("acker.trees", float64(shard.Trees), attribute.Int("shard", i))
+		observe("acker.timeouts", float64(shard.Timeouts), attribute.Int("shard", i))
+	}
+	for server, state := range s.Store.Breakers {
+		observe("store.breaker.open", flag[state != "closed"], attribute.String("server", server))
+	}
+	for name, n := range s.Counters {
+		observe("user", float64(n), attribute.String("counter", name))
+	}
+	observe("store.errors", float64(s.Store.Errors))
+	observe("paused", flag[s.State == "paused"])
+}
+
+func observeComponent(c status.Component, observe observe) {
+	kind := map[bool]string{true: "spout", false: "bolt"}[c.Spout]
+	labels := []attribute.KeyValue{attribute.String("component", c.Name), attribute.String("kind", kind)}
+	for name, n := range map[string]int64{"emitted": c.Emitted, "acked": c.Acked, "replayed": c.Replayed, "dead_letters": c.Dead, "pending": c.Pending} {
+		observe(name, float64(n), labels...)
+	}
+	// Each cause from the start, or a rate would miss its first failure.
+	for _, cause := range []tuple.Cause{tuple.Failed, tuple.Hung, tuple.Held, tuple.Lost, tuple.Crashed} {
+		observe("failed", float64(c.Failed[string(cause)]), append(labels, attribute.String("cause", string(cause)))...)
+	}
+	if !c.Spout {
+		observe("executed", float64(c.Executed), labels...)
+		observe("queued", float64(c.Queued), labels...)
+		observe("capacity", c.Capacity, labels...)
+	}
+	if c.Breaker != "" {
+		observe("breaker.open", flag[c.Breaker != "closed"], labels...)
+	}
+}
