@@ -3,6 +3,7 @@ package holdfast_test
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -224,6 +225,25 @@ func TestGuarantee8PendingMessagesAreBounded(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestGuarantee8ABurstOfFailuresLeavesNoMemoryBehind(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		heap := func() int64 {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			return int64(stats.HeapAlloc)
+		}
+		before := heap()
+		topology, _ := start(t, replay.Memory(), emitting(upTo(120_000)...), into(tap(func(ctx context.Context, _ int) error {
+			return map[bool]error{true: errBoom}[firstAttempt(ctx)]
+		})), holdfast.Retry(replay.Policy{FirstDelay: time.Second, MaxDelay: time.Second}))
+		time.Sleep(time.Minute)
+		if left := heap() - before; topology.Stats().Completed != 120_000 || left > 20<<20 {
+			t.Errorf("%d bytes are left, with %+v", left, topology.Stats())
+		}
+	})
 }
 
 func TestGuarantee8QueuesAreBoundedInBytes(t *testing.T) {

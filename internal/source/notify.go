@@ -75,7 +75,9 @@ func (p *partition[T]) swapNotices(told []notice[T]) []notice[T] {
 	if p.untold -= len(told); p.untold == 0 && p.source.ended.Load() {
 		p.source.progress.Raise()
 	}
-	clear(told)
+	if clear(told); cap(told) > smallMap {
+		told = nil
+	}
 	next := p.notices
 	p.notices = told[:0]
 	return next

@@ -11,11 +11,7 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-const (
-	spareSegments = 8
-	// deadTidies spaces out the writes of a partition that has only dead letters.
-	deadTidies = 5
-)
+const spareSegments = 8
 
 // partition is the pending messages of one part of a source's input.
 type partition[T any] struct {
@@ -61,11 +57,12 @@ type partition[T any] struct {
 	// suspectBelow is above the messages that may have caused the last crash, until they have run.
 	suspectBelow uint64
 
-	changes changes[T]
-	notices []notice[T]
-	untold  int // notices whose callback has not returned
-	dead    int // dead letters in the store
-	tidied  int
+	changes   changes[T]
+	notices   []notice[T]
+	untold    int // notices whose callback has not returned
+	dead      int // dead letters in the store
+	mostLoose int // since the maps were made
+	tidied    int
 	// reading is set while the spout runs on this partition.
 	reading bool
 	// stopped is set when nothing new may become pending.
@@ -115,6 +112,7 @@ func (p *partition[T]) adopt(seq uint64, c contents[T], r *record) *segment[T] {
 	s := &segment[T]{first: seq, contents: c, record: r, settled: []bool{false}, open: 1, users: 1, charge: c.load()}
 	p.source.budget.gauge(s.failed()).add(s.charge, +1)
 	p.loose[seq] = s
+	p.mostLoose = max(p.mostLoose, len(p.loose))
 	return s
 }
 
@@ -183,37 +181,6 @@ func (p *partition[T]) id(s *segment[T], i int) tuple.ID {
 		id.Label = label(s.positions[i])
 	}
 	return id
-}
-
-// tidy empties the segments that a few slow messages have pinned since the last
-// call, so that their memory is freed and the cursor moves on. While anything is
-// stored it also causes a write, which finds out if the store has rolled back.
-func (p *partition[T]) tidy() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.tidied++; len(p.window)+len(p.loose) > 0 || p.dead > 0 && p.tidied%deadTidies == 0 {
-		p.changed(false)
-	}
-	p.empty(func(s *segment[T]) bool {
-		s.sweeps++
-		return s.sweeps > 1 && s.sent == s.n && s.open <= s.n/4
-	})
-}
-
-// empty moves the open messages out of the segments that are chosen.
-func (p *partition[T]) empty(chosen func(*segment[T]) bool) {
-	for _, s := range slices.Clone(p.window) {
-		if !chosen(s) {
-			continue
-		}
-		s.users++
-		for i, settled := range s.settled {
-			if !settled {
-				p.moveOut(s, i)
-			}
-		}
-		p.release(s)
-	}
 }
 
 // idle reports whether nothing is in flight, and the pump will deliver no more.

@@ -144,6 +144,9 @@ func (w *writer[T]) commit(ctx context.Context) error {
 		w.buffer = nil
 	}
 	w.recent.note(w.entries)
+	if len(w.entries) > smallMap {
+		w.entries = map[string][]byte{}
+	}
 	clear(w.entries)
 	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, entries: w.entries}
 	return nil
