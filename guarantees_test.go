@@ -240,7 +240,7 @@ func TestGuarantee8ABurstOfFailuresLeavesNoMemoryBehind(t *testing.T) {
 			return map[bool]error{true: errBoom}[firstAttempt(ctx)]
 		})), holdfast.Retry(replay.Policy{FirstDelay: time.Second, MaxDelay: time.Second}))
 		time.Sleep(time.Minute)
-		if left := heap() - before; topology.Stats().Completed != 120_000 || left > 20<<20 {
+		if left := heap() - before; topology.Stats().Completed != 120_000 || left > 8<<20 {
 			t.Errorf("%d bytes are left, with %+v", left, topology.Stats())
 		}
 	})

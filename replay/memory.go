@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,7 @@ type memory struct {
 type memoryPartition struct {
 	fence
 	entries map[string][]byte
+	most    int // entries since the map was made
 }
 
 func (m *memory) lock(p Partition) *memoryPartition {
@@ -53,6 +55,10 @@ func (m *memory) Write(_ context.Context, p Partition, w Write) error {
 	}
 	for _, e := range w.Puts {
 		part.entries[e.Key] = bytes.Clone(e.Value)
+	}
+	// A map never gives back the room that a burst took.
+	if part.most = max(part.most, len(part.entries)); part.most > 1024 && len(part.entries) < part.most/8 {
+		part.entries, part.most = maps.Collect(maps.All(part.entries)), len(part.entries)
 	}
 	return nil
 }
