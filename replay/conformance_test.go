@@ -224,7 +224,8 @@ func testLargeWrites(t *testing.T, store replay.Store) {
 	if got := o.scan(""); len(got) != many+1 || got["large"] != string(large) || got["small/09000"] != "small/09000" {
 		t.Fatalf("got %d entries", len(got))
 	}
-	for range store.Scan(t.Context(), o.p, "small/") {
+	for _, err := range store.Scan(t.Context(), o.p, "small/") {
+		must(t, err)
 		o.want(o.send(1, deletes), nil, "map[]") // the store can be called during a scan
 		break
 	}

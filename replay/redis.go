@@ -199,8 +199,8 @@ func (r *redisStore) Topologies(ctx context.Context) (names []string, err error)
 	prefix, suffix, _ := strings.Cut(indexKey("*"), "*")
 	err = r.eachMaster(ctx, func(ctx context.Context, c *redis.Client) error {
 		keys := c.Scan(ctx, 0, prefix+"*"+suffix, scanCount).Iterator()
-		for keys.Next(ctx) {
-			name, err := url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(keys.Val(), prefix), suffix))
+		for key := range keys.Vals(ctx) {
+			name, err := url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(key, prefix), suffix))
 			if mu.Lock(); err == nil && !slices.Contains(names, name) {
 				names = append(names, name)
 			}

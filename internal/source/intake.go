@@ -116,10 +116,11 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 }
 
 func (p *partition[T]) gather(label string, position uint64, v T, story *telemetry.Story, encoded *scratch[T]) error {
-	in, bytes := &p.intake, 0
+	in := &p.intake
 	if p.source.input.Positions && position <= in.position {
 		return fmt.Errorf("the position after a message is %d, and must be above the one before it, %d", position, in.position)
 	}
+	var bytes int
 	if encoded != nil {
 		in.addEncoded(encoded.payload)
 		bytes = len(encoded.payload)

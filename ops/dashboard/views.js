@@ -8,7 +8,7 @@ const place = (f) => `${f.component}, task ${f.task}`;
 const reason = (f) => f.error || (f.age ? `${f.cause} for ${duration(f.age)}` : f.cause);
 const lastError = (c) => (c.last_error ? clipped(`${clock(c.last_error.time)} ${reason(c.last_error)}`) : '–');
 const failed = (c) => el('span', { title: Object.entries(c.failed).map((pair) => pair.join(': ')).join(', ') }, count(total(c.failed)));
-const breaker = (state) => (state ? pill(state, state === 'closed' ? 'good' : 'bad') : '–');
+const breaker = (state) => (state ? pill(`breaker ${state}`, state === 'closed' ? 'good' : 'bad') : '–');
 
 function jaegerLink(status, path, text) {
   return /^https?:/.test(status.jaeger) && el('a', { href: `${status.jaeger.replace(/\/$/, '')}/${path}`, target: '_blank', rel: 'noreferrer' }, text);

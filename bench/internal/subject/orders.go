@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/replay"
 )
 
-// The engine's times are shortened, so that a scenario takes seconds.
+// Timeout is the engine's, shortened so that a scenario takes seconds.
 const Timeout = 500 * time.Millisecond
 
 // Policy is the shortened retry schedule.
