@@ -26,6 +26,8 @@ type Sampling struct {
 // Tracing sets where spans go, and which messages have them. The default is
 // OpenTelemetry's global provider, with ten messages a second and following
 // callers. The provider's own sampler should keep the spans that it is offered.
+// Its span processor must not block, as a batching one does not: some spans end
+// under a lock that intake needs.
 func Tracing(provider trace.TracerProvider, sampling Sampling) RunOption {
 	return func(c *engine.Config) { c.Traces, c.Sampling = provider, telemetry.Sampling(sampling) }
 }

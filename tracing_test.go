@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -187,6 +188,27 @@ func TestAMessageFollowsItsCallerAndAFailureJoinsTheCallersTrace(t *testing.T) {
 	}
 	equalSlices(t, "the traces that were continued", sorted(traced), []int{1, 3})
 	equal(t, "the dead letter's trace", deadLetters(t, topology)[0].TraceID, trace.TraceID{3}.String())
+}
+
+func TestATracedMessageSkipsTheRestOfAFailedTreeToo(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		var calls atomic.Int64
+		start(t, replay.Memory(), emitting(append(make([]int, 1000), 1)...), func(in ints) {
+			into(tap(func(_ context.Context, v int) error {
+				calls.Add(int64(v))
+				return map[int]error{1: errBoom}[v]
+			}))(holdfast.Bolt(in, "fan", bolt.Func(func(_ context.Context, v int, out *bolt.Out[int]) error {
+				for range 1 + 199*v {
+					out.Emit(v)
+				}
+				return nil
+			})))
+		}, record().option(everything), holdfast.Retry(replay.Policy{Attempts: 3}))
+		time.Sleep(time.Minute)
+		if calls.Load() != 3 {
+			t.Errorf("%d calls in 3 attempts", calls.Load())
+		}
+	})
 }
 
 func TestTracingDoesNotChangeIdempotencyKeys(t *testing.T) {

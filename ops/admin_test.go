@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -150,6 +151,22 @@ func TestWhereKnowsEachState(t *testing.T) {
 		}
 		if got := d.where("other"); !strings.Contains(got, "never arrived") {
 			t.Errorf("an unknown id gives %q", got)
+		}
+	})
+}
+
+func TestReceiptsDoNotHideADeadLetterWithTheSameID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDesk(t, AdminConfig{})
+		for _, m := range slices.Concat([][2]string{{"other", "<a"}}, slices.Repeat([][2]string{{"k", "ok"}}, 100), [][2]string{{"k", "<b"}}) {
+			if _, err := d.inbox.Submit(t.Context(), m[0], m[1]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(time.Second)
+		found := ask[status.Whereabouts](d, "GET", "/api/where?id=k", "").Messages
+		if last := found[len(found)-1]; last.State != status.Dead {
+			t.Errorf("the last of %d is %+v", len(found), last)
 		}
 	})
 }

@@ -42,8 +42,11 @@ func (s *settings) load(args []string, env func(string) (string, bool)) error {
 		fromArgs = append(fromArgs, assignment{f, value, "--" + f.Name})
 		return nil
 	})
-	if err != nil {
+	if errors.Is(err, pflag.ErrHelp) {
 		return err
+	} else if err != nil {
+		said, _, _ := strings.Cut(err.Error(), "=") // what follows is a value, and may be a password
+		return errors.New(said)
 	}
 	s.flags.VisitAll(func(f *pflag.Flag) {
 		if value, ok := env(envName(f.Name)); ok && value != "" {

@@ -59,6 +59,12 @@ func TestAFileIsReadHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+func TestAMistypedFlagDoesNotShowItsValue(t *testing.T) {
+	if _, _, err := load(t, "", nil, "-store=redis://:secret@localhost"); err == nil || !strings.HasSuffix(err.Error(), "-store") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestABadSettingNamesItsOrigin(t *testing.T) {
 	for says, c := range map[string]struct {
 		file, env string

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -64,6 +65,10 @@ func (a *app) resolveCommand(verb, done, about string) *cobra.Command {
 		RunE: func(cmd *cobra.Command, ids []string) error {
 			if selection.IDs = ids; selection.All == (len(ids) > 0) {
 				return errors.New("give either some ids or --all")
+			}
+			// On a machine with two workers, the default address may be the other's.
+			if verb == "discard" && selection.All && a.admin+os.Getenv("HOLDFAST_ADMIN") == "" {
+				return errors.New("discard --all cannot be undone, so name the worker with --admin")
 			}
 			resolved, err := call[status.Resolved](cmd.Context(), a, "dead/"+verb, selection)
 			if err != nil {

@@ -6,11 +6,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -38,6 +40,10 @@ func main() {
 func newCommand() *cobra.Command {
 	a := new(app)
 	root := &cobra.Command{Use: "holdfast", Short: "Look into a holdfast topology, and steer it", Version: version(), SilenceUsage: true, SilenceErrors: true}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		said, _, _ := strings.Cut(err.Error(), "=") // what follows is a value, and may be a password
+		return errors.New(said)
+	})
 	f := root.PersistentFlags()
 	f.StringVar(&a.admin, "admin", "", "the `address` of the worker's dashboard (default $HOLDFAST_ADMIN, or "+status.DefaultAdmin+")")
 	f.StringVar(&a.token, "admin-token", "", "the worker's admin `token` (default $HOLDFAST_ADMIN_TOKEN)")

@@ -116,6 +116,7 @@ func TestCommandsOnALiveWorker(t *testing.T) {
 	s.run(0, "resume", "shop is running")
 
 	s.run(1, "dead discard", "some ids or --all")
+	s.run(1, "top -admin-token=secret", "in -admin-token\n")
 	s.run(1, "dead discard order-1", "no dead letter")
 	s.run(0, "dead discard order-3 --json", `"count":1`)
 	s.mended.Store(true)

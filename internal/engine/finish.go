@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
@@ -89,6 +90,7 @@ func (r *Run) checkDeadLetters(ctx context.Context) error {
 	var named []string
 	err := r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
 		last, _, _ := strings.Cut(letter.Failures[len(letter.Failures)-1].Error(), "\n")
+		last = strings.Join(strings.FieldsFunc(last, unicode.IsControl), " ") // it may quote a payload, and goes to a terminal
 		named = append(named, fmt.Sprintf("\n  message %q of %s: %s", letter.ID, letter.Source, last))
 		return len(named) < namedLetters
 	})

@@ -29,12 +29,12 @@ func (r *Run) Where(ctx context.Context, id string) (status.Whereabouts, error) 
 		r.place(match, w.Messages)
 	}
 	var err error
-	if r.Dead() > 0 {
+	if most := len(w.Messages) + source.MaxMatches; r.Dead() > 0 {
 		err = r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
 			if match(letter.ID) {
 				w.Messages = append(w.Messages, inspect.Letter(letter))
 			}
-			return len(w.Messages) < source.MaxMatches
+			return len(w.Messages) < most
 		})
 	}
 	if len(w.Messages) == 0 {

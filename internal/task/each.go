@@ -101,8 +101,8 @@ func (f *eachForm[I]) conclude(err error, lo, hi int) (next int) {
 		f.fail(failure, anchorsOf(b, i)...)
 	}
 	f.ack(b, i, f.parent.Children)
-	root := b.Tuples[i].Root
-	for i++; err != nil && i < hi && root != 0 && b.Tuples[i].Root == root; i++ {
+	root := b.Sole(i)
+	for i++; err != nil && i < hi && root != 0 && b.Sole(i) == root; i++ {
 		f.ack(b, i, 0) // its tree has just failed
 	}
 	f.applyAcks() // while a failed tree is open, every task has to look for its tuples

@@ -2,6 +2,8 @@
 // and knows only what the sources were promised and what the sink received.
 package oracle
 
+import "math"
+
 // The state of a message. Its low bits are the leaves that have been received.
 const (
 	allLeaves = 1<<Leaves - 1
@@ -13,9 +15,8 @@ const (
 type Oracle struct {
 	promised [Sources]uint64
 	messages []uint8
-	// wholeIn is the process in which each message was last whole, counted from 1.
-	wholeIn    []uint16
-	process    uint16
+	// earned counts each message's whole deliveries in this process, less its acks.
+	earned     []uint8
 	deliveries map[uint32]uint8
 
 	earlyAcks, duplicates, failures int64
@@ -23,7 +24,7 @@ type Oracle struct {
 
 // Restart notes that the events from here on come from a new process.
 func (o *Oracle) Restart() {
-	o.process++
+	clear(o.earned)
 	o.deliveries = map[uint32]uint8{}
 }
 
@@ -38,8 +39,10 @@ func (o *Oracle) Note(e Event) (completed bool) {
 	case Received:
 		return o.receive(e)
 	case Acked:
-		if o.reach(e.Value); o.wholeIn[e.Value] != o.process {
+		if o.reach(e.Value); o.earned[e.Value] == 0 {
 			o.earlyAcks++
+		} else {
+			o.earned[e.Value]--
 		}
 	case Failed:
 		o.failures++
@@ -63,13 +66,13 @@ func (o *Oracle) receive(e Event) (completed bool) {
 	}
 	delete(o.deliveries, e.Delivery)
 	completed = *state&whole == 0
-	*state, o.wholeIn[e.Value] = *state|whole, o.process
+	*state, o.earned[e.Value] = *state|whole, min(o.earned[e.Value], math.MaxUint8-1)+1
 	return completed
 }
 
 func (o *Oracle) reach(message uint64) {
 	for uint64(len(o.messages)) <= message {
-		o.messages, o.wholeIn = append(o.messages, 0), append(o.wholeIn, 0)
+		o.messages, o.earned = append(o.messages, 0), append(o.earned, 0)
 	}
 }
 
@@ -80,7 +83,7 @@ type Totals struct {
 	Dead      int64 `json:"dead"`
 	// Lost messages are neither completed nor dead.
 	Lost int64 `json:"lost"`
-	// EarlyAcks came before any one delivery had brought all its leaves to the sink.
+	// EarlyAcks had no delivery of their own that had brought all its leaves to the sink.
 	EarlyAcks int64 `json:"early_acks"`
 	// InnocentDead counts the dead letters that are not poison.
 	InnocentDead int64 `json:"innocent_dead"`

@@ -17,6 +17,7 @@ func TestTheOracleJudgesEachHistory(t *testing.T) {
 		"halves of two attempts":  {[]Event{promised, leaf(0, 1), leaf(1, 2), acked}, false, Totals{Accepted: 1, Lost: 1, EarlyAcks: 1}},
 		"halves of two processes": {[]Event{promised, leaf(0, 1), restart, leaf(1, 1)}, false, Totals{Accepted: 1, Lost: 1}},
 		"acked on an old tree":    {[]Event{promised, leaf(0, 1), leaf(1, 1), restart, acked}, false, Totals{Accepted: 1, Completed: 1, EarlyAcks: 1}},
+		"acked twice":             {[]Event{promised, leaf(0, 1), leaf(1, 1), acked, acked}, false, Totals{Accepted: 1, Completed: 1, EarlyAcks: 1}},
 		"replayed":                {[]Event{promised, leaf(0, 1), {Kind: Failed}, leaf(0, 2), leaf(1, 2)}, false, Totals{Accepted: 1, Completed: 1, Duplicates: 1, Failures: 1}},
 		"poison":                  {[]Event{promised, {Kind: Dead}}, true, Totals{Accepted: 1, Dead: 1}},
 		"innocent":                {[]Event{promised, {Kind: Dead}}, false, Totals{Accepted: 1, Dead: 1, InnocentDead: 1}},

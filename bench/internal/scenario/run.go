@@ -39,6 +39,7 @@ type Settings struct {
 // run is a scenario that is running.
 type run struct {
 	Settings
+	kills  bool // whether a fault kills the worker
 	ctx    context.Context
 	rig    rig
 	worker worker
@@ -81,10 +82,10 @@ func (s Scenario) Run(ctx context.Context, settings Settings) (Result, error) {
 }
 
 func (r *run) prepare(s Scenario, episodes []episode, random *rand.Rand) error {
-	needs, restarts := anyStore, false
+	needs := anyStore
 	r.orders = subject.Orders{Rate: r.Rate, NoReplay: s.expect == someLost}
 	for _, e := range episodes {
-		needs, restarts = max(needs, e.needs), restarts || e.restartsWorker
+		needs, r.kills = max(needs, e.needs), r.kills || e.restartsWorker
 		for i := range e.poison {
 			message := r.orders.DueBy(e.from+(e.until-e.from)*time.Duration(i)/time.Duration(e.poison)) + random.Uint64N(oracle.Sources)
 			if e.restartsWorker {
@@ -98,7 +99,7 @@ func (r *run) prepare(s Scenario, episodes []episode, random *rand.Rand) error {
 	if needs == anyStore && len(episodes) > 1 && (s.expect == flatUsage || random.IntN(2) == 0) {
 		needs = singleRedis
 	}
-	err := r.rig.start(needs, restarts)
+	err := r.rig.start(needs, r.kills)
 	r.orders.Store, r.orders.Start = r.rig.address, time.Now().Add(headStart)
 	r.result = newResult(s, r.Settings, r.rig.about)
 	return err

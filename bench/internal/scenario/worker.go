@@ -68,14 +68,15 @@ func (w *worker) kill() {
 func (w *worker) supervise(ctx context.Context) error {
 	for {
 		var log bytes.Buffer
-		err := w.serve(ctx, &log)
+		started, err := w.serve(ctx, &log)
 		exit, exited := errors.AsType[*exec.ExitError](err)
 		if err == nil || !exited && ctx.Err() == nil {
 			return err
 		}
 		tail := log.String()[max(log.Len()-keptLogBytes, 0):]
-		// Status 1 is an error that the worker reported. Any other is a crash of its own.
-		if ctx.Err() != nil || exit.ExitCode() > 1 {
+		// A restart would hide what is wrong with the engine. So a worker may only be
+		// killed, with status -1, or fail to start, with status 1.
+		if ctx.Err() != nil || !w.run.kills || exit.ExitCode() > 1 || exit.ExitCode() == 1 && started {
 			return fmt.Errorf("the worker: %w\n%s", err, tail)
 		}
 		w.run.locked(func() { w.run.result.Restarts++ })
@@ -87,17 +88,18 @@ func (w *worker) supervise(ctx context.Context) error {
 	}
 }
 
-func (w *worker) serve(ctx context.Context, log io.Writer) error {
+// serve runs one process, and says whether it got as far as to report anything.
+func (w *worker) serve(ctx context.Context, log io.Writer) (started bool, _ error) {
 	r := w.run
 	cmd := exec.CommandContext(ctx, r.Subject[0], r.Subject[1:]...)
 	cmd.Stderr, cmd.SysProcAttr = log, redisserver.DiesWithParent()
 	stdin, err1 := cmd.StdinPipe()
 	stdout, err2 := cmd.StdoutPipe()
 	if err := errors.Join(err1, err2); err != nil {
-		return err
+		return false, err
 	}
 	if err := cmd.Start(); err != nil {
-		return err
+		return false, err
 	}
 	orders := r.orders
 	r.locked(func() {
@@ -112,10 +114,10 @@ func (w *worker) serve(ctx context.Context, log io.Writer) error {
 
 	// A kill may cut the last event short, and that one was never reported.
 	buffer := make([]byte, 256<<10)
-	for held := 0; ; {
+	for held := 0; ; started = true {
 		n, err := stdout.Read(buffer[held:])
 		if err != nil {
-			return cmd.Wait()
+			return started, cmd.Wait()
 		}
 		whole := (held + n) / oracle.EventBytes * oracle.EventBytes
 		r.note(buffer[:whole])
