@@ -51,7 +51,8 @@ var faults = []*fault{
 		toxic{Type: "latency", Stream: "downstream", Attributes: map[string]int{"latency": 200, "jitter": 100}})},
 	{name: "redis-partition", about: "the network to Redis swallows all that is sent", needs: singleRedis, inject: onNetwork(
 		toxic{Type: "timeout", Stream: "upstream"}, toxic{Type: "timeout", Stream: "downstream"})},
-	{name: "redis-reset", about: "each connection to Redis is cut in the middle of a reply", needs: singleRedis, inject: cutReplies},
+	{name: "redis-reset", about: "each connection to Redis is cut in the middle of a reply", needs: singleRedis, inject: onNetwork(
+		toxic{Type: "cut", Stream: "downstream"})},
 	{name: "redis-failover", about: "the master is killed, and Sentinel promotes a replica", needs: sentinel, inject: killMaster},
 }
 
@@ -108,17 +109,4 @@ func killMaster(_ context.Context, r *run) error {
 
 func onNetwork(toxics ...toxic) func(context.Context, *run) error {
 	return func(ctx context.Context, r *run) error { return r.rig.poisonNetwork(ctx, toxics) }
-}
-
-// cutReplies lets each connection have a few replies, and then part of one. The
-// limit keeps changing, so that the cut falls in many places.
-func cutReplies(ctx context.Context, r *run) error {
-	for limit := 301; ctx.Err() == nil; limit += 37 {
-		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		err := r.rig.poisonNetwork(ctx, []toxic{{Type: "limit_data", Stream: "downstream", Attributes: map[string]int{"bytes": limit % 600}}})
-		if cancel(); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 
 	"github.com/Shopify/toxiproxy/v2"
+	"github.com/Shopify/toxiproxy/v2/toxics"
 	"github.com/rs/zerolog"
 
 	"github.com/holdfast/holdfast/internal/redisserver"
@@ -41,6 +43,7 @@ func (r *rig) start(needs need, fsync bool) (err error) {
 		if r.redis, err = redisserver.Start(policy); err != nil {
 			return err
 		}
+		toxics.Register("cut", new(cut))
 		server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
 		r.proxy = toxiproxy.NewProxy(server, "redis", net.JoinHostPort("127.0.0.1", "0"), r.redis.Addr)
 		err = r.proxy.Start()
@@ -72,8 +75,8 @@ type toxic struct {
 }
 
 // poisonNetwork applies toxics until ctx ends.
-func (r *rig) poisonNetwork(ctx context.Context, toxics []toxic) (err error) {
-	for _, t := range toxics {
+func (r *rig) poisonNetwork(ctx context.Context, list []toxic) (err error) {
+	for _, t := range list {
 		text, _ := json.Marshal(t) // it has only strings and numbers
 		added, failure := r.proxy.Toxics.AddToxicJson(bytes.NewReader(text))
 		if failure != nil {
@@ -95,4 +98,15 @@ func (r *rig) entries(ctx context.Context) (n uint64, ok bool) {
 		n += 1 + uint64(r.redis.Client.HLen(ctx, key).Val())
 	}
 	return n, err == nil
+}
+
+// cut is a toxic that lets each connection have a few replies, and then part of one.
+// It makes its own state, since toxiproxy may run a toxic on another's stub while
+// a connection is closing, and limit_data panics at that.
+type cut struct{}
+
+func (*cut) Pipe(stub *toxics.ToxicStub) {
+	limit := toxics.LimitDataToxic{Bytes: rand.Int64N(600)}
+	stub.State = limit.NewState()
+	limit.Pipe(stub)
 }
