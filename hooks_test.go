@@ -89,17 +89,17 @@ func TestAStopSendsNoLateRetryToABoltThatHasFinished(t *testing.T) {
 
 func TestNothingBecomesPendingOnceTheEndHasBegun(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		var topology *holdfast.Topology
 		var err error
-		topology, w := start(t, replay.Memory(), spout.Slice(upTo(1)).Rate(1), into(bolt.PerTask(func(_ context.Context, task *bolt.Task[int]) (bolt.Bolt[int, int], error) {
+		topology := holdfast.New("test")
+		holdfast.Bolt(holdfast.Spout(topology, "in", spout.Slice(upTo(1)).Rate(1)), "work", bolt.PerTask(func(_ context.Context, task *bolt.Task[int]) (bolt.Bolt[int, int], error) {
 			task.OnEnd(func(ctx context.Context, _ *bolt.Out[int]) error {
 				time.Sleep(time.Second)
 				_, err = topology.Redrive(ctx, deadLetters(t, topology)...)
 				return nil
 			})
 			return failing(is(0), bolt.Permanent(errBoom)), nil
-		})), holdfast.TolerateDeadLetters(1))
-		must(t, w.Wait())
+		}))
+		must(t, holdfasttest.Start(t, topology, replay.Memory(), holdfast.TolerateDeadLetters(1)).Wait())
 		wantError(t, err, spout.ErrStopped)
 	})
 }

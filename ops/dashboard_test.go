@@ -75,7 +75,7 @@ func TestTheDashboardInABrowser(t *testing.T) {
 	b.enter("#token", "secret")
 	b.see("#state", "running")
 	for selector, want := range map[string]string{
-		"#graph svg": "keep", "#spouts": "Complete p50", "#bolts": "call closed", "#ackers": "Timeouts", "#counters": "seen4",
+		"#graph svg": "keep", "#spouts": "Complete p50", "#bolts": "call breaker closed", "#ackers": "Timeouts", "#counters": "seen4",
 		"#failures": "<b>bad</b>", "#dead": markup, "#tiles": "Dead letters2",
 	} {
 		b.see(selector, want)
