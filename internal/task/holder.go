@@ -67,8 +67,14 @@ func (r *holder) remove(h *held, v verdict) {
 func (r *holder) sample() {
 	var overdue []*held
 	r.mu.Lock()
+	// A sample may fall between two waits, so one that has ended since the last counts too.
+	blocked := map[int]bool{}
 	for h := r.newest; h != nil; h = h.next {
-		if h.age++; !r.waitsForBoltBelow(h) {
+		if _, known := blocked[h.task]; !known {
+			w := r.tasks[h.task].watch
+			blocked[h.task] = w.blocked.Load() > 0 || w.waited.Swap(false)
+		}
+		if h.age++; !blocked[h.task] || !r.waitsForBoltBelow(h) {
 			if h.left--; h.left <= 0 {
 				overdue = append(overdue, h)
 			}
@@ -93,8 +99,7 @@ func (r *holder) sample() {
 // an emit of its task is blocked, it may be that emit's anchor, or be in a queue
 // of the user's behind it. But if later tuples have overtaken it, it is forgotten.
 func (r *holder) waitsForBoltBelow(h *held) bool {
-	task := &r.tasks[h.task]
-	return task.watch.blocked.Load() > 0 && (h.emitting > 0 || r.isRunning(h) || h.serial > task.newestSettled)
+	return h.emitting > 0 || r.isRunning(h) || h.serial > r.tasks[h.task].newestSettled
 }
 
 func (r *holder) isRunning(h *held) bool { return r.tasks[h.task].running.Load() == h }

@@ -31,6 +31,8 @@ type watch struct {
 
 	// blocked counts the emits that wait for a full queue, which is not hanging.
 	blocked atomic.Int32
+	// waited is set when such a wait ends, and taken by a holder's sample.
+	waited atomic.Bool
 
 	alive    context.Context
 	describe func() tuple.Info
@@ -99,6 +101,7 @@ func (w *watch) block(wait func()) {
 	w.blocked.Add(1)
 	defer w.blocked.Add(-1)
 	wait()
+	w.waited.Store(true)
 }
 
 // sample interrupts the current call if it has run for the timeout. It returns
