@@ -22,7 +22,7 @@ var (
 	// stop. Their messages stay pending, and are charged no attempt.
 	ErrDrainTimeout = engine.ErrDrainTimeout
 	// ErrIncompatible means that the topology has changed in a way that would
-	// strand or misread stored messages. Nothing has run, and nothing is lost.
+	// strand or misread stored messages or state. Nothing has run, and nothing is lost.
 	ErrIncompatible = engine.ErrIncompatible
 	// ErrStuck means that a handler or a spout went on after its context was
 	// cancelled. Its goroutine is still running.
@@ -80,6 +80,8 @@ type Stats struct {
 	Dropped int64
 	// Pending is the messages that are in flight, or wait for their next attempt.
 	Pending int64
+	// Duplicates counts the tuples that stateful bolts have recognised as replays, and not applied again.
+	Duplicates int64
 	// Trees is the tuple trees that the acker is tracking.
 	Trees int
 	// Bounded says whether the run can finish. Progress is then the share of the

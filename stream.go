@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/task"
 	"github.com/holdfast/holdfast/spout"
 	"github.com/holdfast/holdfast/transport"
@@ -56,7 +58,8 @@ func Spout[T any](t *Topology, name string, from spout.Source[T], options ...Opt
 }
 
 // Bolt adds a bolt that reads a stream, and returns the stream that it emits. If
-// nothing reads that, its tuples count as acked.
+// nothing reads that, its tuples count as acked. A stateful bolt groups its
+// input by its own key, whatever the grouping of the stream.
 func Bolt[I, O any](in Stream[I], name string, b bolt.Bolt[I, O], options ...Option) Stream[O] {
 	t, spec, output := in.owner(), core.Sealed[core.Bolt[I, O]](b).Open(), transport.NewStream[O](name)
 	c := &component{name: name, tasks: max(spec.Tasks, 1), sides: map[string]side{}}
@@ -70,17 +73,32 @@ func Bolt[I, O any](in Stream[I], name string, b bolt.Bolt[I, O], options ...Opt
 		}
 		wired := engine.Bolt{Runner: runner}
 		for _, f := range in.feeds {
+			if kept := spec.State; kept != nil {
+				f.grouping = transport.ByKey(state.Routing(kept.Hash, kept.Partitions))
+			}
 			f.output.Subscribe(name, runner.Queue(), f.grouping)
 			wired.Reads = append(wired.Reads, f.from.name)
 		}
 		g.Bolts = append(g.Bolts, wired)
 		return nil
 	}
-	if spec.Open == nil {
+	if spec.Open == nil && spec.State == nil {
 		t.mistakef("bolt %s is a zero Bolt: make one with package bolt", name)
 	}
 	t.add(c, options)
 	return Stream[O]{t, []feed[O]{{from: c, output: output}}}
+}
+
+// Join adds a bolt from [bolt.InnerJoin] or [bolt.LeftJoin], which reads two streams. Each
+// reaches it through a bolt of its own, whose name ends in ".left" or ".right".
+func Join[L, R, O any](left Stream[L], right Stream[R], name string, b bolt.Bolt[bolt.Either[L, R], O], options ...Option) Stream[O] {
+	lefts := Bolt(left, name+".left", bolt.Map(func(_ context.Context, v L) (bolt.Either[L, R], error) {
+		return bolt.Either[L, R]{Left: v}, nil
+	}))
+	rights := Bolt(right, name+".right", bolt.Map(func(_ context.Context, v R) (bolt.Either[L, R], error) {
+		return bolt.Either[L, R]{Right: v, IsRight: true}, nil
+	}))
+	return Bolt(Merge(lefts, rights), name, b, options...)
 }
 
 // Merge returns the tuples of several streams as one. Each keeps its grouping,

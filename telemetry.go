@@ -57,7 +57,8 @@ func (c *Counter) Add(n uint) { c.n.Add(int64(n)) }
 // Value returns the count.
 func (c *Counter) Value() int64 { return c.n.Load() }
 
-func (t *Topology) readCounters() map[string]int64 {
+// Counters returns the value of each counter. It may be called once the topology is wired.
+func (t *Topology) Counters() map[string]int64 {
 	values := map[string]int64{}
 	for name, c := range t.counters {
 		values[name] = c.Value()

@@ -85,7 +85,7 @@ func (t *Topology) mistakef(format string, args ...any) {
 
 // build wires the graph, with some task counts overridden.
 func (t *Topology) build(tasks map[string]int) (engine.Graph, error) {
-	g := engine.Graph{Name: t.name, Counters: t.readCounters}
+	g := engine.Graph{Name: t.name, Counters: t.Counters}
 	if len(t.components) == 0 {
 		t.mistakef("it is empty: add a spout and a bolt")
 	}

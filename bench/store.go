@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/redisserver"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -50,7 +51,7 @@ func (s scratchStore) close() {
 	s.remove()
 }
 
-// checkEmpty makes sure that every message has been removed.
+// checkEmpty makes sure that every message has been removed, and all of a state but its cells.
 func (s scratchStore) checkEmpty(ctx context.Context) error {
 	names, err := s.Partitions(ctx, topologyName)
 	for _, name := range names {
@@ -58,7 +59,7 @@ func (s scratchStore) checkEmpty(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if strings.Contains(entry.Key, "/") {
+			if entry.Key != journal.HeadKey && strings.Contains(name, "/") && !journal.CellKind.Has(entry.Key) {
 				return fmt.Errorf("entry %s of partition %s is still stored", entry.Key, name)
 			}
 		}

@@ -23,12 +23,14 @@ type shape struct {
 	submitters int
 	telemetry  string
 	faults     string
+	keys       int
+	window     string
 }
 
 // A workload wires a trial.
 type workload func(s shape) (trial, error)
 
-var workloads = map[string]workload{"wordcount": wordcount, "chain": chain, "durable": durable, "submit": submit}
+var workloads = map[string]workload{"wordcount": wordcount, "chain": chain, "durable": durable, "submit": submit, "exact": exact, "keyed": keyed}
 
 type throughput struct {
 	Peer        string  `json:"peer"`
@@ -87,6 +89,8 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().IntVar(&s.tasks, "tasks", 1, "tasks of each bolt, but for wordcount's two counters")
 	cmd.Flags().StringVar(&s.store, "store", "", "the `kind` of store, if not the workload's own: memory, file or redis")
 	cmd.Flags().IntVar(&s.submitters, "submitters", 256, "goroutines that call Submit, for submit")
+	cmd.Flags().IntVar(&s.keys, "keys", 1000, "how many keys there are, for keyed")
+	cmd.Flags().StringVar(&s.window, "window", "none", "the `kind` of window, for keyed: none, tumbling, sliding, sessions or counting")
 	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
 	cmd.Flags().StringVar(&s.telemetry, "telemetry", "", "export metrics, and traces with this `sampling`: default or all")
 	return cmd

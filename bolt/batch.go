@@ -2,7 +2,6 @@ package bolt
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -21,7 +20,7 @@ import (
 // an item that fails alone is charged. Write must not keep the slice.
 func Batch[T any](size int, age time.Duration, write func(ctx context.Context, items []Item[T]) error) Bolt[T, None] {
 	if size < 1 || age < 0 {
-		return fixed(core.Handler[T, None]{}, fmt.Errorf("a batch needs a size from 1 and an age from 0, and has %d and %v", size, age))
+		return refused[T, None]("a batch needs a size from 1 and an age from 0, and has %d and %v", size, age)
 	}
 	return seal(core.Bolt[T, None]{Open: func(context.Context, core.Task) (core.Handler[T, None], error) {
 		var items []Item[T]

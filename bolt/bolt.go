@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/holdfast/holdfast/internal/core"
 )
@@ -57,12 +58,19 @@ func Sink[T any](handle func(ctx context.Context, v T) error) Bolt[T, None] {
 }
 
 func each[I, O any](bind func(core.Out[O]) func(context.Context, I) error) Bolt[I, O] {
-	return fixed(core.Handler[I, O]{Each: bind}, nil)
+	return fixed(core.Handler[I, O]{Each: bind})
 }
 
-// fixed returns a bolt whose tasks all have the same handler, or refuse to open.
-func fixed[I, O any](handler core.Handler[I, O], err error) Bolt[I, O] {
-	return seal(core.Bolt[I, O]{Open: func(context.Context, core.Task) (core.Handler[I, O], error) { return handler, err }})
+// fixed returns a bolt whose tasks all have the same handler.
+func fixed[I, O any](handler core.Handler[I, O]) Bolt[I, O] {
+	return seal(core.Bolt[I, O]{Open: func(context.Context, core.Task) (core.Handler[I, O], error) { return handler, nil }})
+}
+
+// refused returns a bolt that keeps its topology from running.
+func refused[I, O any](format string, args ...any) Bolt[I, O] {
+	return seal(core.Bolt[I, O]{Refused: true, Open: func(context.Context, core.Task) (handler core.Handler[I, O], _ error) {
+		return handler, fmt.Errorf(format, args...)
+	}})
 }
 
 func seal[I, O any](b core.Bolt[I, O]) Bolt[I, O] { return Bolt[I, O](core.Seal(b)) }

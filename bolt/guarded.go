@@ -8,7 +8,7 @@ import (
 )
 
 // Guarded protects a bolt that calls a dependency, such as an API or a database.
-// It takes any form but [Manual].
+// It takes any form but [Manual] and the stateful ones.
 //
 // A tuple that fails or hangs is set aside, giving up its order, and tried again
 // in this bolt alone, so the rest of its message does not run again. What a call
@@ -24,7 +24,9 @@ import (
 func Guarded[I, O any](b Bolt[I, O]) Bolt[I, O] {
 	spec := core.Sealed[core.Bolt[I, O]](b).Open()
 	open := spec.Open
-	if open == nil {
+	if spec.State != nil {
+		return refused[I, O]("a stateful bolt cannot be guarded: call the dependency in a bolt before or after it")
+	} else if open == nil {
 		return b
 	}
 	spec.Open = func(ctx context.Context, task core.Task) (core.Handler[I, O], error) {

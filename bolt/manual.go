@@ -22,7 +22,7 @@ func Manual[I, O any](handle func(ctx context.Context, in *Tuple[I], out *Collec
 	return fixed(core.Handler[I, O]{Manual: func(outputs core.Collector[O]) func(context.Context, I, core.Held) error {
 		out := &Collector[O]{outputs}
 		return func(ctx context.Context, v I, held core.Held) error { return handle(ctx, &Tuple[I]{v, held}, out) }
-	}}, nil)
+	}})
 }
 
 // Tuple is a manual bolt's input. Its methods are safe for concurrent use, and

@@ -26,6 +26,8 @@ func PerTask[I, O any](open func(ctx context.Context, task *Task[O]) (Bolt[I, O]
 		spec := core.Sealed[core.Bolt[I, O]](inner).Open()
 		switch err = errors.Join(err, task.err); {
 		case err != nil:
+		case spec.State != nil:
+			err = errors.New("a stateful bolt cannot be opened per task")
 		case spec.Open == nil:
 			err = errors.New("its open function returned no bolt")
 		case spec.Tasks != 0:

@@ -26,7 +26,7 @@ func TextFile(path string) Bolt[string, None] { return textFiles([]string{path})
 // prefix-00000-of-00004. The grouping decides which lines go where.
 func TextShards(prefix string, shards int) Bolt[string, None] {
 	if shards < 1 || shards > core.MaxTasks {
-		return fixed(core.Handler[string, None]{}, fmt.Errorf("it has %d shards, and needs from 1 to %d", shards, core.MaxTasks))
+		return refused[string, None]("it has %d shards, and needs from 1 to %d", shards, core.MaxTasks)
 	}
 	paths := make([]string, shards)
 	for i := range paths {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -154,8 +155,16 @@ func (p program) summarize(w io.Writer, t *holdfast.Topology, took time.Duration
 	if s.Dropped > 0 {
 		line += fmt.Sprintf(", dropped %d", s.Dropped)
 	}
+	if s.Duplicates > 0 {
+		line += fmt.Sprintf(", duplicates recognised %d", s.Duplicates)
+	}
 	if s.Pending > 0 {
 		line += fmt.Sprintf(", pending %d", s.Pending)
 	}
-	fmt.Fprintf(w, "%s in %v\n", line, took.Round(time.Millisecond))
+	line += fmt.Sprintf(" in %v", took.Round(time.Millisecond))
+	counters := t.Counters()
+	for _, name := range slices.Sorted(maps.Keys(counters)) {
+		line += fmt.Sprintf("; %s %d", name, counters[name])
+	}
+	fmt.Fprintln(w, line)
 }

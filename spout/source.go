@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
@@ -55,6 +56,21 @@ func (s Source[T]) OnFail(fail func(ctx context.Context, id tuple.ID, v T, failu
 // stored, and a message that fails goes to OnFail, which must be set, and is forgotten.
 func (s Source[T]) WithoutReplay() Source[T] {
 	return s.with(func(spout *core.Spout[T]) { spout.NoReplay = true })
+}
+
+// EventTime gives each message the time at which it happened, which all its tuples
+// inherit. Windows below the spout then go by that time.
+//
+// Lateness is how far a message may be behind the newest before it in its partition,
+// and still be sure of its window. Windows close that much later. A message for which
+// at fails, or gives a time outside the years 1900 to 2150, becomes a dead letter.
+func (s Source[T]) EventTime(at func(v T) (time.Time, error), lateness time.Duration) Source[T] {
+	return s.with(func(spout *core.Spout[T]) { spout.Time, spout.Lateness = at, lateness }).withPlan(func(*core.Plan[T]) error {
+		if at == nil || lateness < 0 || lateness > core.MaxSpan {
+			return fmt.Errorf("event time needs a function, and a lateness from zero to ten years, not %v", lateness)
+		}
+		return nil
+	})
 }
 
 // Bounded declares that the input has an end, which the spout reports by

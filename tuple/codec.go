@@ -25,13 +25,24 @@ type Codec[T any] struct {
 	// Decode fills a zero value, which then shares no memory with src.
 	Decode func(src []byte, v *T) error
 	// Plain reports that a copy of a value can never change, so that there is no
-	// need to encode it before it is stored. It is sure to encode then, if it
-	// passes Check or there is none.
+	// need to encode it before it is stored.
 	Plain bool
+	// Check, if set, finds the values that would not survive. Others are sure
+	// to encode, unless their own methods refuse.
 	Check func(v *T) error
 	// Schema has the stored kind of each part of a value, by its path, such as
 	// "value.items[].sku". A codec reads what another wrote if it has all its entries.
 	Schema map[string]string
+}
+
+// Encode is Append after Check.
+func (c Codec[T]) Encode(dst []byte, v *T) ([]byte, error) {
+	if c.Check != nil {
+		if err := c.Check(v); err != nil {
+			return dst, err
+		}
+	}
+	return c.Append(dst, v)
 }
 
 // NewCodec returns the codec of T. If T would not survive the trip, it returns
@@ -105,12 +116,19 @@ func msgpCodec[T any]() Codec[T] {
 
 func cborCodec[T any](shape shape) Codec[T] {
 	needsUTC := timeFinder[T](hasOffsetSeconds)
+	checkOpen := func(v *T) error {
+		if !shape.open {
+			return nil
+		}
+		if err := inspectValue(reflect.ValueOf(v).Elem(), 0); err != nil {
+			return fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
+		}
+		return nil
+	}
 	codec := Codec[T]{
 		Append: func(dst []byte, v *T) ([]byte, error) {
-			if shape.open {
-				if err := inspectValue(reflect.ValueOf(v).Elem(), 0); err != nil {
-					return dst, fmt.Errorf("the value %w: %w", ErrNotEncodable, err)
-				}
+			if err := checkOpen(v); err != nil {
+				return dst, err
 			}
 			buffer, encoder := bytes.NewBuffer(dst), cborEncoder
 			if needsUTC != nil && needsUTC(v) {
@@ -125,12 +143,12 @@ func cborCodec[T any](shape shape) Codec[T] {
 		Plain:  !shape.mutable,
 		Schema: shape.schema,
 	}
-	if tooFar := timeFinder[T](beyondRFC3339); tooFar != nil {
+	if tooFar := timeFinder[T](beyondRFC3339); tooFar != nil || shape.open {
 		codec.Check = func(v *T) error {
-			if tooFar(v) {
-				return fmt.Errorf("the value %w: it has a time outside the years 0 to 9999", ErrNotEncodable)
+			if err := checkOpen(v); err != nil || tooFar == nil || !tooFar(v) {
+				return err
 			}
-			return nil
+			return fmt.Errorf("the value %w: it has a time outside the years 0 to 9999", ErrNotEncodable)
 		}
 	}
 	return codec

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -51,5 +52,31 @@ func printContents(w io.Writer, contents status.Contents) {
 				row(w, "  unreadable: "+p.Problem)
 			}
 		}
+		printStates(w, run.States)
 	}
+}
+
+func printStates(w io.Writer, states []status.StatePartition) {
+	if len(states) > 0 {
+		row(w)
+		row(w, "  STATE", "PARTITION", "OWNER", "EPOCH", "CELLS", "TIMERS", "RECORDED", "OUTBOX", "WATERMARK")
+	}
+	for _, p := range states {
+		row(w, "  "+p.Bolt, p.Name, p.Owner, p.Epoch, p.Cells, p.Timers, p.Recorded, p.Outbox, watermark(p.Watermark, p.HeldBy))
+	}
+	for _, p := range states {
+		if p.Problem != "" {
+			row(w, "  unreadable: "+p.Problem)
+		}
+	}
+}
+
+func watermark(at time.Time, heldBy string) string {
+	switch {
+	case heldBy == "":
+		return "-"
+	case at.IsZero():
+		return "not begun, held by " + brief(heldBy)
+	}
+	return at.Format(time.RFC3339Nano) + ", held by " + brief(heldBy)
 }

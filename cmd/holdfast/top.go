@@ -59,6 +59,12 @@ func printStatus(w io.Writer, s status.Worker) {
 		printComponent(w, c)
 	}
 	row(w)
+	for _, c := range s.Components {
+		if state := c.State; state != nil {
+			row(w, fmt.Sprintf("state of %s: %d cells, %d timers, %d duplicates recognised, watermark %s",
+				c.Name, state.Cells, state.Timers, state.Duplicates, watermark(state.Watermark, state.HeldBy)))
+		}
+	}
 	row(w, fmt.Sprintf("store: %d writes, %d refused, p99 %s%s", s.Store.Writes, s.Store.Errors, seconds(s.Store.Latency.P99), map[bool]string{true: ", DOWN"}[s.Store.Down]))
 	for _, name := range slices.Sorted(maps.Keys(s.Counters)) {
 		row(w, fmt.Sprintf("%s: %d", name, s.Counters[name]))

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -14,6 +15,9 @@ type Spout[T any] struct {
 	Ack      func(ctx context.Context, id tuple.ID, v T)
 	Fail     func(ctx context.Context, id tuple.ID, v T, failure tuple.Failure)
 	NoReplay bool
+	// Time, if set, gives each message its event time.
+	Time     func(T) (time.Time, error)
+	Lateness time.Duration
 }
 
 // Plan is a spout that is ready to run.
@@ -39,6 +43,10 @@ type Input struct {
 	// Eager sources are not paced by the bolts. They are accepted into the
 	// store until the limits on pending messages are reached.
 	Eager bool
+	// Timed messages have an event time.
+	Timed bool
+	// Fed means that the input is the outbox of a stateful bolt.
+	Fed bool
 	// Files are the paths that are read.
 	Files []string
 	// Open, if set, gets hold of the input before the run starts. What it

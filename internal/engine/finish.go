@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -29,6 +30,9 @@ func (r *Run) finish(ctx context.Context, spouts []chan struct{}) error {
 		return err
 	}
 	for _, b := range r.graph.Bolts {
+		if err := r.markEnded(ctx, b); err != nil {
+			return err
+		}
 		if err := b.Finish(ctx, true); err != nil {
 			return err
 		}
@@ -37,6 +41,22 @@ func (r *Run) finish(ctx context.Context, spouts []chan struct{}) error {
 		}
 	}
 	return nil
+}
+
+// markEnded makes the end of a stateful bolt's input durable. Once it has begun to give
+// its results, no later run may deliver a message above it, nor retry a dead letter there.
+func (r *Run) markEnded(ctx context.Context, b Bolt) error {
+	if b.Traits().State == nil {
+		return nil
+	}
+	if err := r.passFloors(ctx); err != nil {
+		return err
+	}
+	run := journal.Run{Starts: int(r.starts.Load())}
+	for _, s := range r.graph.sourcesAbove(b) {
+		run.Ended = append(run.Ended, s.Name())
+	}
+	return r.save(ctx, run)
 }
 
 func (r *Run) awaitFinished(ctx context.Context, sources []source.Runner) error {
@@ -77,7 +97,9 @@ func (r *Run) listLeftDead(ctx context.Context) error {
 		return nil
 	}
 	return r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
-		r.leftDead = append(r.leftDead, replay.DeadLetter{ID: letter.ID})
+		if !slices.Contains(r.ended, letter.Source) {
+			r.leftDead = append(r.leftDead, replay.DeadLetter{ID: letter.ID})
+		}
 		return true
 	})
 }

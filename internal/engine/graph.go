@@ -38,17 +38,17 @@ func (g Graph) bounded() bool {
 }
 
 // flushPath returns, in order, the bolts below a component that keep tuples,
-// and those that lie between.
+// and those that lie between. A stateful bolt is as far as its trees go.
 func (g Graph) flushPath(component string) (path []Bolt) {
-	below := map[string]bool{component: true}
+	below, passes := map[string]bool{}, map[string]bool{component: true}
 	for _, b := range g.Bolts {
-		if slices.ContainsFunc(b.Reads, func(name string) bool { return below[name] }) {
-			below[b.Name()] = true
+		if slices.ContainsFunc(b.Reads, func(name string) bool { return passes[name] }) {
+			below[b.Name()], passes[b.Name()] = true, b.Traits().State == nil
 		}
 	}
 	feeds := map[string]bool{}
 	for _, b := range slices.Backward(g.Bolts) {
-		if below[b.Name()] && b.Name() != component && (b.Traits().Keeps || feeds[b.Name()]) {
+		if below[b.Name()] && (b.Traits().Keeps || feeds[b.Name()]) {
 			path = append(path, b)
 			for _, name := range b.Reads {
 				feeds[name] = true

@@ -8,7 +8,7 @@ import (
 
 // Stats is the root package's Stats, which explains the fields.
 type Stats struct {
-	Accepted, Completed, Replayed, Dead, Dropped, Pending int64
+	Accepted, Completed, Replayed, Dead, Dropped, Pending, Duplicates int64
 
 	Trees    int
 	Bounded  bool
@@ -28,6 +28,9 @@ func (r *Run) Stats() Stats {
 		stats.Dead += c.Dead
 		stats.Dropped += c.Dropped
 		stats.Pending += c.Pending()
+	}
+	for _, b := range r.states {
+		stats.Duplicates += b.Status().Duplicates
 	}
 	for _, s := range r.graph.Spouts {
 		progress := s.Input().Progress

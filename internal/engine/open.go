@@ -21,8 +21,12 @@ func (r *Run) open(ctx context.Context) error {
 	}
 	r.sources = slices.Clone(r.graph.Spouts)
 	for _, b := range r.graph.Bolts {
-		if err := b.Open(ctx, r.worker); err != nil {
+		above := r.graph.sourcesAbove(b)
+		if err := b.Open(ctx, r.worker, r.circumstances(above)); err != nil {
 			return err
+		}
+		if kept := b.Traits().State; kept != nil {
+			r.states = append(r.states, stateful{kept, above})
 		}
 		r.sources = append(r.sources, b.Traits().Sources...)
 	}

@@ -42,6 +42,14 @@ func (r *Run) recover(ctx context.Context) (start core.Start, crashes int, err e
 		return start, 0, errors.New("an earlier run did not finish, and what its bolts had gathered for OnEnd is gone, " +
 			"so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
 	}
+	keepsState := r.keepsState(keeps, unfinished)
+	if kept && unfinished && len(r.states) > 0 && !keepsState {
+		return start, 0, errors.New("an earlier run did not finish, and only some of its inputs can go on from where they were, " +
+			"so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
+	}
+	if keepsState {
+		r.ended = earlier.Ended
+	}
 	if kept {
 		if err := r.checkManifest(ctx, earlier, config); err != nil {
 			return start, 0, err
@@ -63,9 +71,18 @@ func (r *Run) recover(ctx context.Context) (start core.Start, crashes int, err e
 		}
 	}
 	r.probation = source.NewProbation(crashes >= probationAfter)
-	config.Probation, config.RolledBack = r.probation, r.resave
+	config.Probation, config.RolledBack, config.FeedsState = r.probation, r.resave, r.feedsState()
 	for _, s := range r.sources {
-		if err := s.Open(ctx, r.worker, config, !kept || !keeps(s)); err != nil {
+		keep := kept && keeps(s)
+		if s.Input().Fed {
+			keep = keepsState
+		}
+		if err := s.Open(ctx, r.worker, config, !keep); err != nil {
+			return start, 0, err
+		}
+	}
+	for _, b := range r.states {
+		if err := b.Open(ctx, config, !keepsState); err != nil {
 			return start, 0, err
 		}
 	}
@@ -93,8 +110,14 @@ func (r *Run) keeper(earlier journal.Run, unfinished bool) func(source.Runner) b
 		}
 		// A journal cannot be read again. So it outlives even a finished run, whose
 		// dead letters it holds, unless they would spoil the next run's result.
-		return unfinished || !r.concludes()
+		return unfinished || !r.concludes() && len(r.states) == 0
 	}
+}
+
+// keepsState reports whether the stateful bolts go on from where they were, which
+// they can only if every spout does.
+func (r *Run) keepsState(keeps func(source.Runner) bool, unfinished bool) bool {
+	return (unfinished || !r.graph.bounded()) && !slices.ContainsFunc(r.graph.Spouts, func(s source.Runner) bool { return !keeps(s) })
 }
 
 // name returns the prefix of the run's partitions. A bounded run is named after

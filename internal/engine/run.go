@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
@@ -22,7 +24,7 @@ import (
 var (
 	ErrInterrupted  = errors.New("the run was interrupted before the end of its input")
 	ErrDeadLetters  = errors.New("the results are withheld because of dead letters")
-	ErrIncompatible = errors.New("it does not fit the messages that are stored")
+	ErrIncompatible = errors.New("it does not fit what is stored")
 	ErrDrainTimeout = errors.New("the stop did not drain in time")
 )
 
@@ -42,6 +44,13 @@ type Run struct {
 	releases []func()
 	// sources are the spouts, and then the bolts' own in the bolts' order.
 	sources []source.Runner
+	states  []stateful
+	// floors is what those were told last.
+	floors   state.Floors
+	flooring *semaphore.Weighted
+	// ended names the sources whose end has reached a state. The saving lock guards it, and log.
+	ended  []string
+	saving *semaphore.Weighted
 	// leftDead is the dead letters that an earlier bounded run left.
 	leftDead []replay.DeadLetter
 
@@ -62,6 +71,7 @@ type Run struct {
 // New returns a run that has not started.
 func New(graph Graph, store replay.Store, config Config) *Run {
 	r := &Run{graph: graph, store: store, config: config, resave: worker.NewSignal(), started: time.Now()}
+	r.flooring, r.saving = semaphore.NewWeighted(1), semaphore.NewWeighted(1) // locks that a stop can give up on
 	r.breakers = func() map[string]string { return nil }
 	if guarded, ok := store.(interface{ Breakers() map[string]string }); ok {
 		r.breakers = guarded.Breakers
@@ -157,6 +167,14 @@ func (r *Run) start() {
 			r.helpers.Go(func() { flushWhenStalled(alive, s, r.graph.flushPath(b.Name())) })
 		}
 	}
+	for _, b := range r.states {
+		r.helpers.Go(func() { passMarks(alive, b) })
+	}
+	r.helpers.Go(func() {
+		for len(r.states) > 0 && pause(alive, floorsEvery) && r.passFloors(alive) == nil {
+			continue
+		}
+	})
 	r.helpers.Go(func() { r.worker.Trees.Run(alive) })
 	r.helpers.Go(func() { r.watch(alive) })
 	r.helpers.Go(func() { r.keepEntry(alive) })

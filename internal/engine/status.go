@@ -31,6 +31,9 @@ func (r *Run) Status() status.Worker {
 		c := status.Component{Name: b.Name(), Reads: slices.Compact(slices.Sorted(slices.Values(b.Reads)))}
 		b.Fill(&c)
 		r.fill(&c, b.Traits().Sources...)
+		for i := 0; c.State != nil && i < len(b.Traits().Sources); i++ {
+			c.Emitted += b.Traits().Sources[i].Counts().Accepted
+		}
 		if c.Capacity >= busyCapacity && (busiest < 0 || c.Capacity >= s.Components[busiest].Capacity) {
 			busiest = len(s.Components)
 		}

@@ -114,6 +114,9 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := r.closeStates(ctx); err != nil {
+		return err
+	}
 	finished = finished && !r.failed()
 	if err := r.save(ctx, journal.Run{Finished: finished}); err != nil {
 		return err
@@ -123,10 +126,27 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 			return err
 		}
 	}
+	for i := 0; finished && i < len(r.states); i++ {
+		if err := r.states[i].Remove(ctx); err != nil {
+			return err
+		}
+	}
 	if !finished || r.Dead() > 0 {
 		return nil // the mark stays with the dead letters
 	}
 	return r.log.Clear(ctx)
+}
+
+// closeStates lets the states drop what the sources no longer need of them.
+func (r *Run) closeStates(ctx context.Context) (err error) {
+	if len(r.states) == 0 || r.failed() { // a task may still be running
+		return nil
+	}
+	err = r.passFloors(ctx)
+	for i := 0; err == nil && i < len(r.states); i++ {
+		err = r.states[i].Close(ctx)
+	}
+	return err
 }
 
 func (r *Run) failed() bool {

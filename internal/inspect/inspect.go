@@ -30,6 +30,12 @@ func Contents(ctx context.Context, store replay.Store, topologies ...string) (st
 		if r.Partition.Name == runName {
 			return describeRun(ctx, r, &(*runs)[i], journal.WorkerOf(token))
 		}
+		if _, isState := stateOf(r.Partition); isState {
+			p := describeState(ctx, r)
+			p.Epoch, p.Owner = epoch, journal.WorkerOf(token)
+			(*runs)[i].States = append((*runs)[i].States, p)
+			return nil
+		}
 		p := describePartition(ctx, r)
 		p.Epoch, p.Owner = epoch, journal.WorkerOf(token)
 		(*runs)[i].Partitions = append((*runs)[i].Partitions, p)

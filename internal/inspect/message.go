@@ -62,7 +62,7 @@ func show(payload []byte) (text string) {
 func Where(ctx context.Context, store replay.Store, id string) (status.Whereabouts, error) {
 	match, w := Matcher(id), status.Whereabouts{Messages: []status.Message{}}
 	err := eachPartition(ctx, store, nil, func(r journal.Reader, run string) error {
-		if r.Partition.Name == run {
+		if _, isState := stateOf(r.Partition); isState || r.Partition.Name == run {
 			return nil
 		}
 		source, _, _ := nameOf(r.Partition)

@@ -8,4 +8,11 @@
 //	d/SEQ   a dead letter, in the form of a record
 //
 // A record or dead letter overrides the same message in a segment.
+//
+// A state's partition holds these:
+//
+//	head          its watermark, and how much it has emitted
+//	k/KEY         a cell: the state of a key, or of some of its windows, with its timers
+//	a/…           the record of applied tuples, in the form of package applied
+//	o/OUTPUT/SEQ  a segment of the outbox: what was emitted, and may still be needed
 package journal

@@ -17,12 +17,18 @@ const checksumBytes = 4
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func seal(value []byte) []byte {
-	return binary.LittleEndian.AppendUint32(value, crc32.Checksum(value, castagnoli))
+// Begin starts a value with room for a body of some size, which the caller appends.
+func Begin(size int) []byte { return append(make([]byte, 0, 1+size+checksumBytes), Version) }
+
+// Seal ends a value.
+func Seal(value []byte) []byte { return sealFrom(value, 0) }
+
+func sealFrom(dst []byte, start int) []byte {
+	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
 }
 
-// unseal checks a stored value and returns its body.
-func unseal(value []byte) ([]byte, error) {
+// Unseal checks a stored value and returns its body.
+func Unseal(value []byte) ([]byte, error) {
 	end := len(value) - checksumBytes
 	switch {
 	case end < 1 || crc32.Checksum(value[:end], castagnoli) != binary.LittleEndian.Uint32(value[end:]):
@@ -51,17 +57,22 @@ func (f Format[T]) Encode(v T) []byte {
 	if err != nil {
 		panic(err) // the journal's structs hold nothing that can fail to encode
 	}
-	return seal(value)
+	return Seal(value)
 }
 
 // Decode reads what Encode returned.
 func (f Format[T]) Decode(value []byte) (v T, err error) {
-	body, err := unseal(value)
+	body, err := Unseal(value)
 	if err != nil {
 		return v, err
 	}
-	if err := f.codec.Decode(body, &v); err != nil {
-		return v, fmt.Errorf("%w: %w", replay.ErrDamaged, err)
+	err = f.codec.Decode(body, &v)
+	return v, damaged(err)
+}
+
+func damaged(err error) error {
+	if err == nil {
+		return nil
 	}
-	return v, nil
+	return fmt.Errorf("%w: %w", replay.ErrDamaged, err)
 }

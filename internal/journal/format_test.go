@@ -4,28 +4,29 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/replay"
 )
 
-func encode(messages []Message) []byte {
-	return EncodeSegment(nil, len(messages),
-		func(i int) (string, []byte) { return messages[i].Label, messages[i].Trace },
-		func(dst []byte, i int) []byte { return append(dst, messages[i].Payload...) })
-}
-
 func same(a, b Message) bool {
-	return a.Label == b.Label && bytes.Equal(a.Trace, b.Trace) && bytes.Equal(a.Payload, b.Payload)
+	return a.Label == b.Label && a.Stamp == b.Stamp && bytes.Equal(a.Trace, b.Trace) && bytes.Equal(a.Payload, b.Payload)
 }
 
 func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		messages := rapid.SliceOfN(rapid.Make[Message](), 1, 20).Draw(t, "messages")
-		value := encode(messages)
+		for i, m := range messages {
+			if messages[i].Horizon &= core.Never; m.Time <= 0 {
+				messages[i].Stamp = core.Stamp{}
+			}
+		}
+		value := EncodeMessages(messages)
 		if got, err := DecodeSegment(value); err != nil || !slices.EqualFunc(got, messages, same) {
 			t.Fatalf("got %v, %v", got, err)
 		}
@@ -41,7 +42,7 @@ func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	if _, err := Heads.Decode(seal([]byte{Version + 1, 0})); !errors.Is(err, replay.ErrNewerFormat) {
+	if _, err := Heads.Decode(Seal([]byte{Version + 1, 0})); !errors.Is(err, replay.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -49,18 +50,18 @@ func TestANewerFormatIsRefused(t *testing.T) {
 // The fuzzers seal their input, or the checksum would stop nearly all of it.
 
 func FuzzDecodeSegment(f *testing.F) {
-	value := encode([]Message{{"id", []byte("trace"), []byte("payload")}, {}})
+	value := EncodeMessages([]Message{{About{"id", []byte("trace"), core.Stamp{Time: 2, Horizon: 1}}, []byte("payload")}, {}})
 	f.Add(value[1 : len(value)-checksumBytes])
 	f.Add([]byte{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01})
 	f.Fuzz(func(t *testing.T, body []byte) {
-		messages, err := DecodeSegment(seal(append([]byte{Version}, body...)))
+		messages, err := DecodeSegment(Seal(append([]byte{Version}, body...)))
 		if err != nil {
 			if !errors.Is(err, replay.ErrDamaged) {
 				t.Fatal(err)
 			}
 			return
 		}
-		if again, err := DecodeSegment(encode(messages)); err != nil || !slices.EqualFunc(again, messages, same) {
+		if again, err := DecodeSegment(EncodeMessages(messages)); err != nil || !slices.EqualFunc(again, messages, same) {
 			t.Fatalf("%v came back as %v, %v", messages, again, err)
 		}
 	})
@@ -70,8 +71,26 @@ func FuzzDecodeRecord(f *testing.F) {
 	value := Records.Encode(Record{Label: "id", Payload: []byte("x"), Charged: 1, Failures: []Failure{{Cause: "hung", Time: time.Unix(1, 2)}}})
 	f.Add(value[1 : len(value)-checksumBytes])
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if _, err := Records.Decode(seal(append([]byte{Version}, body...))); err != nil && !errors.Is(err, replay.ErrDamaged) {
+		if _, err := Records.Decode(Seal(append([]byte{Version}, body...))); err != nil && !errors.Is(err, replay.ErrDamaged) {
 			t.Fatal(err)
+		}
+	})
+}
+
+func FuzzDecodeCell(f *testing.F) {
+	value := AppendCell(nil, Cell{Key: strings.Repeat("long", 40), Due: core.Timers{1, 2}, Body: []byte("body")})
+	f.Add(value[1 : len(value)-checksumBytes])
+	f.Fuzz(func(t *testing.T, body []byte) {
+		c, err := DecodeCell(replay.Entry{Key: "k/#", Value: Seal(append(Begin(0), body...))})
+		if err != nil {
+			if !errors.Is(err, replay.ErrDamaged) {
+				t.Fatal(err)
+			}
+			return
+		}
+		again, err := DecodeCell(replay.Entry{Key: CellKey(c.Key), Value: AppendCell(nil, c)})
+		if err != nil || again.Key != c.Key || again.Due != c.Due || !bytes.Equal(again.Body, c.Body) {
+			t.Fatalf("%v came back as %v, %v", c, again, err)
 		}
 	})
 }

@@ -76,7 +76,7 @@ func (l *Log) Revise(ctx context.Context, w replay.Write, revise func(cause erro
 			continue
 		}
 		rolledBack := errors.Is(err, replay.ErrRolledBack)
-		if err == nil || ctx.Err() != nil || final(err) || rolledBack && w.Restore {
+		if err == nil || ctx.Err() != nil || Final(err) || rolledBack && w.Restore {
 			return l.wrap(err)
 		}
 		if !rolledBack {
@@ -95,7 +95,8 @@ func (l *Log) Revise(ctx context.Context, w replay.Write, revise func(cause erro
 	}
 }
 
-func final(err error) bool {
+// Final reports whether an error of the store is one that no resend will cure.
+func Final(err error) bool {
 	return errors.Is(err, replay.ErrFenced) || errors.Is(err, replay.ErrDamaged) || errors.Is(err, replay.ErrNewerFormat)
 }
 

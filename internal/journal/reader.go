@@ -59,6 +59,16 @@ func (r Reader) Keys(ctx context.Context) (keys []string, err error) {
 	return keys, nil
 }
 
+// Holds reports whether the partition has an entry with a prefix, its head aside.
+func (r Reader) Holds(ctx context.Context, prefix Kind) (bool, error) {
+	for entry, err := range r.Store.Scan(ctx, r.Partition, string(prefix)) {
+		if err != nil || entry.Key != HeadKey {
+			return err == nil, r.wrap(err)
+		}
+	}
+	return false, nil
+}
+
 // Records returns the records of a kind that have the given numbers.
 func (r Reader) Records(ctx context.Context, kind Kind, seqs []uint64) (map[uint64]Record, error) {
 	keys := make([]string, len(seqs))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -42,6 +43,8 @@ type Cursor struct {
 	// Position is where the source resumes, if it has positions. Every message
 	// before it has settled, or is a record.
 	Position uint64 `cbor:"position,omitempty"`
+	// Horizon is that of the next message, if the source has event time.
+	Horizon core.Time `cbor:"horizon,omitempty"`
 }
 
 // Record is a message on its own: one that waits for a retry, has been moved
@@ -51,6 +54,7 @@ type Record struct {
 	Position uint64 `cbor:"position,omitempty"`
 	Payload  []byte `cbor:"payload"`
 	Trace    []byte `cbor:"trace,omitempty"`
+	core.Stamp
 	// Charged is the number of attempts that count against the limit.
 	Charged int `cbor:"charged,omitempty"`
 	// Wait is the delay before the next attempt, from the latest failure.

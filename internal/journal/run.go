@@ -17,9 +17,11 @@ type Run struct {
 	Starts int `cbor:"starts,omitempty"`
 	// Finished means that the next start of a bounded run begins anew.
 	Finished bool `cbor:"finished,omitempty"`
+	// Ended names the sources of a bounded run whose end has reached a stateful bolt.
+	Ended []string `cbor:"ended,omitempty"`
 	// Outputs are the files that a bounded run has been writing, each with its host.
 	Outputs []string `cbor:"outputs,omitempty"`
-	// Manifest has the schema of each source whose messages are stored.
+	// Manifest has the schema of each source whose messages are stored, and of each state.
 	Manifest map[string]map[string]string `cbor:"manifest"`
 }
 

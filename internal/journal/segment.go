@@ -2,61 +2,67 @@ package journal
 
 import (
 	"encoding/binary"
-	"fmt"
 
-	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/field"
 )
 
-// A segment's body is a run of messages. Each is a label, a trace and a payload,
-// with their lengths before them: the first two as uvarints, and the payload's in
-// four bytes, so that it can be encoded in place.
-const lengthBytes = 4
+// A segment's body is a run of messages. Each is a label, a trace, an event time, unless
+// that is zero a horizon, and a payload, in the forms of package field.
 
-var errOverrun = fmt.Errorf("%w: a message runs past the end of its segment", replay.ErrDamaged)
+// About is all of a message but its payload.
+type About struct {
+	Label string
+	Trace []byte
+	core.Stamp
+}
 
 // Message is one entry of a segment.
 type Message struct {
-	Label          string
-	Trace, Payload []byte
+	About
+	Payload []byte
 }
 
 // EncodeSegment builds the stored form of n messages in buffer. For each it
 // calls about, and then payload, which appends to dst.
-func EncodeSegment(buffer []byte, n int, about func(i int) (label string, trace []byte), payload func(dst []byte, i int) []byte) []byte {
-	value := buffer[:0]
-	value = append(value, Version)
+func EncodeSegment(buffer []byte, n int, about func(i int, a *About), payload func(dst []byte, i int) []byte) []byte {
+	value, a := append(buffer[:0], Version), new(About)
 	for i := range n {
-		label, trace := about(i)
-		value = append(binary.AppendUvarint(value, uint64(len(label))), label...)
-		value = append(binary.AppendUvarint(value, uint64(len(trace))), trace...)
-		start := len(value) + lengthBytes
-		value = payload(append(value, 0, 0, 0, 0), i)
-		binary.LittleEndian.PutUint32(value[start-lengthBytes:], uint32(len(value)-start))
+		about(i, a)
+		value = field.AppendText(field.AppendText(value, a.Label), a.Trace)
+		if value = binary.AppendUvarint(value, uint64(a.Time)); a.Time != 0 {
+			value = binary.AppendUvarint(value, uint64(a.Horizon))
+		}
+		value, _ = field.AppendSized(value, func(dst []byte) ([]byte, error) { return payload(dst, i), nil })
 	}
-	return seal(value)
+	return Seal(value)
+}
+
+// EncodeMessages returns the stored form of a segment whose messages are at hand.
+func EncodeMessages(messages []Message) []byte {
+	return EncodeSegment(nil, len(messages),
+		func(i int, a *About) { *a = messages[i].About },
+		func(dst []byte, i int) []byte { return append(dst, messages[i].Payload...) })
 }
 
 // DecodeSegment returns a segment's messages, whose bytes point into value.
 func DecodeSegment(value []byte) (messages []Message, err error) {
-	body, err := unseal(value)
-	take := func(length uint64, after int) (field []byte) {
-		if err != nil || after <= 0 || after > len(body) || length > uint64(len(body)-after) {
-			err = errOverrun
-			return nil
-		}
-		field, body = body[after:after+int(length)], body[after+int(length):]
-		return field
-	}
-	for err == nil && len(body) > 0 {
-		label := take(binary.Uvarint(body))
-		trace := take(binary.Uvarint(body))
-		if len(body) < lengthBytes {
-			return nil, errOverrun
-		}
-		messages = append(messages, Message{string(label), trace, take(uint64(binary.LittleEndian.Uint32(body)), lengthBytes)})
-	}
+	body, err := Unseal(value)
 	if err != nil {
 		return nil, err
+	}
+	r := field.Reader{Rest: body}
+	for len(r.Rest) > 0 {
+		var m Message
+		m.Label, m.Trace = string(r.Text()), r.Text()
+		if m.Time = r.Time(); m.Time != 0 {
+			m.Horizon = r.Time()
+		}
+		m.Payload = r.Sized()
+		messages = append(messages, m)
+	}
+	if r.Err != nil {
+		return nil, damaged(r.Err)
 	}
 	return messages, nil
 }

@@ -3,6 +3,7 @@ package linefile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -80,14 +81,29 @@ func (f *File) Append(lines []byte) error {
 	if err := f.mend(); err != nil {
 		return err
 	}
-	_, err := f.file.Write(lines)
 	if !f.regular {
-		return err
+		return f.stream(lines)
 	}
+	_, err := f.file.Write(lines)
 	if f.torn = err != nil; f.torn {
 		return errors.Join(err, f.mend())
 	}
 	return f.file.Sync()
+}
+
+// stream writes whole lines in pieces that a pipe takes at once, so that neither
+// a kill nor another writer cuts a line in two.
+func (f *File) stream(lines []byte) (err error) {
+	const pipeBuffer = 4096
+	for len(lines) > 0 && err == nil {
+		n := bytes.LastIndexByte(lines[:min(len(lines), pipeBuffer)], '\n') + 1
+		if n == 0 {
+			n = cmp.Or(bytes.IndexByte(lines, '\n')+1, len(lines))
+		}
+		_, err = f.file.Write(lines[:n])
+		lines = lines[n:]
+	}
+	return err
 }
 
 // mend removes a torn line.

@@ -87,6 +87,7 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 			continue // it is from a history that a rollback had undone, and its number is not ours yet
 		}
 		n++
+		delete(p.letters, seq)
 		r := &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()}
 		if redrive {
 			p.source.counts.recovered.Add(1)

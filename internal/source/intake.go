@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/telemetry"
+	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -37,6 +38,15 @@ type intake[T any] struct {
 	forced bool
 	// position is that of the last message, if the input has positions.
 	position uint64
+	clock
+	// exhausted says that a bounded input has been read to its end.
+	exhausted bool
+
+	// These are for a [Feed]: what has been pushed, its amount, and who waits for that to go down.
+	fed     []contents[T]
+	backlog gauge
+	feeder  worker.Signal
+	idle    bool
 
 	// These are made on demand, and closed when the event happens.
 	taken, stored chan struct{}
@@ -96,13 +106,17 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 			return 0, err
 		}
 	}
+	var at core.Time
+	if p.source.spout.Time != nil {
+		at, _ = p.source.timeOf(v) // the pump reports why there is none
+	}
 	in := &p.intake
 	in.mu.Lock()
 	if in.n >= in.limit || in.bytes >= maxSegmentBytes {
 		err = in.awaitRoom(ctx, force)
 	}
 	if seq = in.first + uint64(in.n); err == nil {
-		err = p.gather(label, position, v, story, encoded)
+		err = p.gather(label, position, at, v, story, encoded)
 	}
 	first := in.n == 1
 	in.mu.Unlock()
@@ -115,7 +129,7 @@ func (p *partition[T]) accept(ctx context.Context, label string, position uint64
 	return seq, err
 }
 
-func (p *partition[T]) gather(label string, position uint64, v T, story *telemetry.Story, encoded *scratch[T]) error {
+func (p *partition[T]) gather(label string, position uint64, at core.Time, v T, story *telemetry.Story, encoded *scratch[T]) error {
 	in := &p.intake
 	if p.source.input.Positions && position <= in.position {
 		return fmt.Errorf("the position after a message is %d, and must be above the one before it, %d", position, in.position)
@@ -136,6 +150,9 @@ func (p *partition[T]) gather(label string, position uint64, v T, story *telemet
 	}
 	if p.source.input.Positions {
 		in.positions, in.position = append(in.positions, position), position
+	}
+	if p.source.spout.Time != nil {
+		p.stampNext(at)
 	}
 	in.tell(story)
 	in.commit(label, bytes)
@@ -160,7 +177,7 @@ func (s *Source[T]) encode(v T) (*scratch[T], error) {
 	encoded := s.scratch.Get().(*scratch[T])
 	encoded.value = v
 	err := core.Protect(func() (err error) {
-		encoded.payload, err = s.codec.Append(encoded.payload[:0], &encoded.value)
+		encoded.payload, err = s.codec.Encode(encoded.payload[:0], &encoded.value)
 		return err
 	})
 	encoded.value = *new(T)
@@ -265,7 +282,7 @@ func (p *partition[T]) take() *segment[T] {
 	in, source := &p.intake, p.source
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	switch {
+	switch in.draw(); {
 	case in.n == 0:
 		return nil
 	case in.gate >= stopped || in.forced:
@@ -294,6 +311,7 @@ func (p *partition[T]) take() *segment[T] {
 	announce(&in.taken)
 	in.storing, in.stored, in.unwritten = in.stored, nil, p.journalled
 	p.admit(s)
+	s.resume.Horizon, p.horizon = in.horizon, in.horizon
 	p.sample(s)
 	return s
 }
@@ -323,7 +341,7 @@ func (s *Source[T]) segmentMessages() int {
 func (in *intake[T]) empty() bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.n == 0
+	return in.n == 0 && len(in.fed) == 0
 }
 
 // written tells those who wait in Sync that the last segment is in the store.
@@ -332,6 +350,14 @@ func (in *intake[T]) written() {
 	defer in.mu.Unlock()
 	in.unwritten = false
 	announce(&in.storing)
+}
+
+// end notes the end of a bounded input.
+func (in *intake[T]) end() {
+	in.close(ended)
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.exhausted = true
 }
 
 func (in *intake[T]) close(g gate) {

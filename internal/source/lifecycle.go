@@ -18,6 +18,7 @@ var ErrNotBounded = errors.New("it returned, but is not declared Bounded, so the
 
 // Start starts the goroutines of each partition.
 func (s *Source[T]) Start() {
+	s.started.Store(true)
 	var writing context.Context
 	writing, s.stopWriters = context.WithCancel(context.WithoutCancel(s.worker.Alive))
 	for _, p := range s.partitions {
@@ -33,6 +34,8 @@ func (s *Source[T]) Start() {
 			} else if err := p.runWriter(writing, s.closing); err != nil {
 				s.worker.Fatal(s.wrap(err))
 				s.worker.Abort()
+			} else {
+				p.wrappedUp.Store(true)
 			}
 		})
 	}
@@ -81,7 +84,7 @@ func (s *Source[T]) readPartition(ctx context.Context, i int) error {
 	if !s.input.Bounded {
 		return ErrNotBounded
 	}
-	p.intake.close(ended)
+	p.intake.end()
 	if i+s.tasks < len(s.input.Partitions) {
 		p.awaitDelivered(ctx) // so that the next partition does not overtake this one
 	}
@@ -123,6 +126,11 @@ func (s *Source[T]) Stop(horizon time.Time) {
 func (s *Source[T]) Hold() {
 	s.held.Store(true)
 	s.wakeAll()
+	for _, p := range s.partitions {
+		p.intake.mu.Lock()
+		p.intake.feeder.Raise()
+		p.intake.mu.Unlock()
+	}
 }
 
 // Pause ends deliveries until it is called again with false.
@@ -228,8 +236,8 @@ func (s *Source[T]) Wait(ctx context.Context) error {
 // The source must be closed.
 func (s *Source[T]) Remove(ctx context.Context, finished bool) error {
 	var group errgroup.Group
-	for i, p := range s.partitions {
-		if p.log != nil && (finished || i >= len(s.input.Partitions)) && p.dead+len(p.window)+len(p.loose) == 0 {
+	for _, p := range s.partitions {
+		if p.log != nil && (finished || p.retired) && p.dead+len(p.window)+len(p.loose) == 0 {
 			group.Go(func() error { return p.log.Clear(ctx) })
 		}
 	}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"math/rand/v2"
 	"net/url"
 	"slices"
 	"strings"
@@ -60,13 +61,16 @@ func (s *Source[T]) cursorSuffix() string {
 
 func (s *Source[T]) addPartition(i int, name string) (err error) {
 	p := &partition[T]{
-		source: s, name: name,
+		source: s, name: name, retired: i >= len(s.input.Partitions), firstDelivery: rand.Uint64(),
 		wakePump: worker.NewSignal(), wakeWriter: worker.NewSignal(), wakeNotifier: worker.NewSignal(), closed: make(chan struct{}),
 		loose: map[uint64]*segment[T]{}, ghosts: map[tuple.Root]worker.Origin{}, known: map[uint64]uint64{},
 		changes: changes[T]{records: map[uint64]*segment[T]{}},
 	}
-	if i < len(s.input.Partitions) {
+	if !p.retired {
 		p.name = s.input.Partitions[i]
+	}
+	if s.config.FeedsState[s.Name()] {
+		p.letters = map[uint64]letter{}
 	}
 	p.journalled = !s.spout.NoReplay && !strings.Contains(name, journal.CursorMark)
 	p.begin(journal.Head{UUID: uuid.New()})

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
@@ -25,6 +28,16 @@ type partition[T any] struct {
 	readContext context.Context
 	// journalled partitions write each segment to the store before its delivery.
 	journalled bool
+	// retired partitions are no longer part of the input.
+	retired bool
+	// firstDelivery is random. It is the id of each message's first delivery here, and others count on from it.
+	firstDelivery uint64
+
+	// floor is the latest that the store is known to have, and passed is its cursor.
+	floor  applied.Floor
+	passed atomic.Uint64
+	// wrappedUp is set once the last write has been confirmed.
+	wrappedUp atomic.Bool
 
 	intake intake[T]
 	outage atomic.Bool // whether the store has refused the write in flight
@@ -57,10 +70,18 @@ type partition[T any] struct {
 	// suspectBelow is above the messages that may have caused the last crash, until they have run.
 	suspectBelow uint64
 
-	changes   changes[T]
-	notices   []notice[T]
-	untold    int // notices whose callback has not returned
-	dead      int // dead letters in the store
+	changes changes[T]
+	notices []notice[T]
+	untold  int // notices whose callback has not returned
+	dead    int // dead letters in the store
+	// letters has the dead letters too, if there is state below.
+	letters      map[uint64]letter
+	redeliveries uint64
+	// horizon is the intake's as of the last segment.
+	horizon core.Time
+	// active is when a message was last seen here, and seenNext what next was then.
+	active    time.Time
+	seenNext  uint64
 	mostLoose int // since the maps were made
 	tidied    int
 	// reading is set while the spout runs on this partition.
@@ -100,6 +121,9 @@ func (p *partition[T]) place(seq uint64) int {
 func (p *partition[T]) admit(s *segment[T]) {
 	s.settled = append(s.settled[:0], make([]bool, s.n)...)
 	s.open, s.users, s.charge = s.n, 1, s.load()
+	if p.source.input.Timed {
+		s.low = s.lowest()
+	}
 	end := s.first + uint64(s.n)
 	p.next = max(p.next, end)
 	s.resume = journal.Cursor{Seq: end, Position: s.position(s.n - 1)}
@@ -109,7 +133,7 @@ func (p *partition[T]) admit(s *segment[T]) {
 
 // adopt adds a message that has a record.
 func (p *partition[T]) adopt(seq uint64, c contents[T], r *record) *segment[T] {
-	s := &segment[T]{first: seq, contents: c, record: r, settled: []bool{false}, open: 1, users: 1, charge: c.load()}
+	s := &segment[T]{first: seq, contents: c, record: r, settled: []bool{false}, open: 1, users: 1, charge: c.load(), low: c.lowest()}
 	p.source.budget.gauge(s.failed()).add(s.charge, +1)
 	p.loose[seq] = s
 	p.mostLoose = max(p.mostLoose, len(p.loose))

@@ -48,6 +48,7 @@ func (s *Source[T]) Suspect() bool {
 	for _, p := range s.partitions {
 		p.mu.Lock()
 		toCome := p.reading && !p.journalled && time.Since(s.opened) < rereadPatience
+		toCome = toCome || s.input.Fed && !p.intake.empty()
 		suspect := p.suspectBelow > 0 && (toCome || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
 		p.mu.Unlock()
 		if suspect {
@@ -66,7 +67,8 @@ func (d *pump[T]) onProbation() bool {
 
 func (d *pump[T]) suspectsLeft() bool {
 	retry := d.retries.due()
-	return retry != nil && retry.first < d.suspectBelow || len(d.ready) > 0 && d.ready[0].first < d.suspectBelow
+	return retry != nil && retry.first < d.suspectBelow || len(d.ready) > 0 && d.ready[0].first < d.suspectBelow ||
+		d.source.input.Fed && d.partition.next < d.suspectBelow
 }
 
 // groupSize returns how many messages may run together with the one that has a number.

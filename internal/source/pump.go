@@ -164,7 +164,8 @@ func (d *pump[T]) pick(m span[T]) {
 		return
 	}
 	if m.record != nil {
-		m.rounds = m.rounds[:0]
+		d.redeliveries++
+		m.rounds, m.record.delivery = m.rounds[:0], d.redeliveries
 	}
 	m.users++
 	m.rounds = append(m.rounds, round{m.hi, d.now})
@@ -225,7 +226,9 @@ func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *tuple.Trace) (n i
 			d.parent.ResetJoint(&tuple.Joint{Anchors: []tuple.Anchor{{Root: trees[n].Root, Edge: d.seed + m.first + uint64(i)}}})
 			d.parent.Trace = trace
 		}
-		if !m.encoded() {
+		if d.source.spout.Time != nil && m.stamp(i).Time == 0 {
+			d.refuse(trees[n], d.whyUntimed(m.segment, i), true)
+		} else if !m.encoded() {
 			d.sender.EmitTo(transport.NoTask, m.values[i])
 		} else if err := d.source.decode(m.payload(i), &d.value); err != nil {
 			d.refuse(trees[n], err, true)

@@ -21,6 +21,8 @@ type record struct {
 	wait     time.Duration
 	due      time.Time
 	story    *telemetry.Story
+	// delivery tells the latest one from the others. The first is zero.
+	delivery uint64
 	// final is the failure that made the message a dead letter. It stays
 	// pending until the store has that.
 	final *tuple.Failure

@@ -66,6 +66,8 @@ func (p *partition[T]) headWrite(wipe bool) replay.Write {
 
 func (p *partition[T]) begin(head journal.Head) {
 	p.zero, p.intake.position = tuple.NewID(head.UUID), head.Position
+	p.intake.horizon, p.horizon = head.Horizon, head.Horizon
+	p.passed.Store(head.Position)
 	p.start, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
 }
 
@@ -74,9 +76,8 @@ func (p *partition[T]) loadSegments(ctx context.Context) error {
 	err := journal.Scan(ctx, p.log.Reader, journal.SegmentKind, journal.DecodeSegment, func(first uint64, messages []journal.Message) bool {
 		s := &segment[T]{first: first}
 		for _, m := range messages {
-			s.addEncoded(m.Payload)
-			s.tell(telemetry.ReadStory(m.Trace))
-			s.commit(m.Label, len(m.Payload))
+			m.Stamp = p.source.restamp(m.Stamp, m.Payload)
+			s.addStored(m)
 		}
 		segments = append(segments, s)
 		return true
@@ -96,6 +97,7 @@ func (p *partition[T]) loadRecords(ctx context.Context) error {
 	dead := map[uint64]bool{}
 	err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
 		dead[seq] = true
+		p.noteLetter(seq, stored.Label, stored.Stamp)
 		p.override(seq, stored)
 		return true
 	})
@@ -141,6 +143,7 @@ func (p *partition[T]) loadRecord(seq uint64, stored journal.Record) {
 // revive makes a stored message pending.
 func (p *partition[T]) revive(seq uint64, stored journal.Record, r *record) *segment[T] {
 	c := contents[T]{data: stored.Payload, ends: []int{len(stored.Payload)}, positions: []uint64{stored.Position}}
+	c.addStamp(p.source.restamp(stored.Stamp, stored.Payload))
 	c.commit(stored.Label, len(stored.Payload))
 	r.story = telemetry.ReadStory(stored.Trace)
 	return p.adopt(seq, c, r)

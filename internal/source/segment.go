@@ -4,7 +4,9 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
 )
 
 // segment is a run of messages with consecutive sequence numbers.
@@ -21,7 +23,8 @@ type segment[T any] struct {
 	sweeps  int            // times that it has been looked at for stragglers
 	resume  journal.Cursor // where to go on once this segment and those before it are gone
 	rounds  []round
-	record  *record // set if the segment is one message on its own
+	low     core.Time // no open message has a lower horizon
+	record  *record   // set if the segment is one message on its own
 }
 
 // contents does not change once it has been taken from the intake.
@@ -37,11 +40,34 @@ type contents[T any] struct {
 	labels    []string // may stop short of the unlabelled
 	positions []uint64 // empty unless the input has positions
 	stories   []told
+	stamps    []core.Stamp // may stop short of those with none
 }
 
 func (c *contents[T]) addEncoded(payload []byte) {
 	c.data = append(c.data, payload...)
 	c.ends = append(c.ends, len(c.data))
+}
+
+// addStored adds a message that comes from the store.
+func (c *contents[T]) addStored(m journal.Message) {
+	c.addEncoded(m.Payload)
+	c.addStamp(m.Stamp)
+	c.tell(telemetry.ReadStory(m.Trace))
+	c.commit(m.Label, len(m.Payload))
+}
+
+// addStamp is for the message that is about to be committed.
+func (c *contents[T]) addStamp(stamp core.Stamp) {
+	if stamp != (core.Stamp{}) {
+		c.stamps = append(append(c.stamps, make([]core.Stamp, c.n-len(c.stamps))...), stamp)
+	}
+}
+
+func (c *contents[T]) stamp(i int) core.Stamp {
+	if i < len(c.stamps) {
+		return c.stamps[i]
+	}
+	return core.Stamp{}
 }
 
 // commit counts the message whose value was just added.
@@ -88,6 +114,7 @@ func (c *contents[T]) only(i int, size func(*T) int) (one contents[T]) {
 	if len(c.positions) > 0 {
 		one.positions = []uint64{c.positions[i]}
 	}
+	one.addStamp(c.stamp(i))
 	one.commit(c.label(i), bytes)
 	return one
 }
@@ -102,7 +129,7 @@ func (c *contents[T]) clone() contents[T] {
 	return contents[T]{
 		c.n, c.bytes,
 		slices.Clone(c.values), slices.Clone(c.data), slices.Clone(c.ends),
-		slices.Clone(c.labels), slices.Clone(c.positions), c.stories,
+		slices.Clone(c.labels), slices.Clone(c.positions), c.stories, slices.Clone(c.stamps),
 	}
 }
 
@@ -113,7 +140,7 @@ func (c *contents[T]) reset() {
 	if cap(c.data) > 2*maxSegmentBytes {
 		c.data = nil
 	}
-	*c = contents[T]{values: c.values[:0], data: c.data[:0], ends: c.ends[:0], labels: c.labels[:0], positions: c.positions[:0]}
+	*c = contents[T]{values: c.values[:0], data: c.data[:0], ends: c.ends[:0], labels: c.labels[:0], positions: c.positions[:0], stamps: c.stamps[:0]}
 }
 
 func (c *contents[T]) load() load {

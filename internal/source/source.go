@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -29,7 +32,9 @@ type Config struct {
 	MaxMessages, MaxBytes int64
 	// ReplayAll replays each message once after it has completed.
 	ReplayAll bool
-	Probation *Probation
+	// FeedsState has the sources whose messages reach a stateful bolt.
+	FeedsState map[string]bool
+	Probation  *Probation
 	// RolledBack is raised when the store is found to have lost writes.
 	RolledBack worker.Signal
 }
@@ -59,6 +64,9 @@ type Runner interface {
 	Census(found func(tuple.Root))
 	Tidy()
 	Suspect() bool
+	Marks() []Mark
+	Floors(ctx context.Context) (map[uuid.UUID]applied.Floor, error)
+	Feed(partition int) Feed
 	Tasks() int
 	Counts() Counts
 	Find(match func(tuple.ID) bool) ([]status.Message, time.Time)
@@ -91,8 +99,8 @@ type Source[T any] struct {
 
 	// ended: no more will be emitted. held: no more will be delivered.
 	// trying: a group is running on probation, and the rest wait for it.
-	ended, held, trying, paused atomic.Bool
-	stalls, progress            worker.Signal
+	started, ended, held, trying, paused atomic.Bool
+	stalls, progress                     worker.Signal
 
 	stopWriters   context.CancelFunc
 	closing, done chan struct{}
@@ -114,6 +122,7 @@ func New[T any](stream *transport.Stream[T], spout core.Spout[T], tasks int) (*S
 	if err != nil {
 		return nil, err
 	}
+	plan.Timed = plan.Timed || spout.Time != nil
 	s := &Source[T]{
 		stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: codec, size: tuple.Sizer[T](),
 		stalls: worker.NewSignal(), progress: worker.NewSignal(), closing: make(chan struct{}), done: make(chan struct{}),

@@ -84,7 +84,7 @@ func (p *partition[T]) sample(s *segment[T]) {
 	slices.SortFunc(s.stories, func(a, b told) int { return a.index - b.index })
 	for _, t := range s.stories {
 		_, isChosen := slices.BinarySearch(chosen, t.index)
-		tracer.Send(t.Story, p.about(s, t.index), isChosen)
+		tracer.Send(t.Story, p.about(s, t.index), isChosen || p.source.input.Fed && t.Traced())
 	}
 }
 

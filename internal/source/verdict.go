@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -138,6 +139,21 @@ func (p *partition[T]) Origin(root tuple.Root, tag uint64) worker.Origin {
 	}
 	s, i := p.find(tag)
 	return p.origin(s, i)
+}
+
+// Provenance implements [worker.Owner].
+func (p *partition[T]) Provenance(tag uint64, from *worker.Provenance) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if from.Pending = !p.sealed; p.sealed {
+		return
+	}
+	s, i := p.find(tag)
+	from.Delivery = applied.Delivery{Source: p.start.UUID, Seq: s.first + uint64(i), ID: p.firstDelivery}
+	from.Stamp, from.Position, from.Replayable = s.stamp(i), s.position(i), p.log != nil
+	if s.record != nil {
+		from.ID += s.record.delivery
+	}
 }
 
 func (p *partition[T]) origin(s *segment[T], i int) worker.Origin {

@@ -100,7 +100,7 @@ func (w *writer[T]) collectChanges() {
 	c := &w.changes
 	head := journal.Head{UUID: w.start.UUID, Cursor: c.cursor, Trial: c.trial}
 	if w.journalled {
-		head.Seq = w.next
+		head.Seq, head.Horizon = w.next, w.horizon
 	}
 	w.entries[journal.HeadKey] = journal.Heads.Encode(head)
 	for _, first := range c.dropped {
@@ -167,13 +167,12 @@ func (w *writer[T]) revise(ctx context.Context, cause error) (_ replay.Write, ch
 }
 
 func (w *writer[T]) encodeSegment(buffer []byte, s *segment[T]) []byte {
-	stories, trace := s.stories, []byte(nil)
-	about := func(i int) (string, []byte) {
-		if len(stories) == 0 || stories[0].index != i {
-			return s.label(i), nil
+	stories := s.stories
+	about := func(i int, a *journal.About) {
+		a.Label, a.Trace, a.Stamp = s.label(i), a.Trace[:0], s.stamp(i)
+		if len(stories) > 0 && stories[0].index == i {
+			a.Trace, stories = stories[0].Append(a.Trace), stories[1:]
 		}
-		trace, stories = stories[0].Append(trace[:0]), stories[1:]
-		return s.label(i), trace
 	}
 	value := journal.EncodeSegment(buffer, s.n, about, func(dst []byte, i int) []byte { return w.appendPayload(dst, s, i) })
 	w.entries[journal.SegmentKind.Key(s.first)] = value
@@ -185,7 +184,7 @@ func (w *writer[T]) encodeRecords() {
 		s, r := snap.segment, snap.record
 		w.entries[r.stored.Key(s.first)] = journal.Records.Encode(journal.Record{
 			Label: w.id(s, 0).Label, Position: s.position(0), Payload: w.appendPayload(nil, s, 0),
-			Trace: r.story.Append(nil), Charged: r.charged, Wait: r.wait, Failures: r.failures,
+			Trace: r.story.Append(nil), Stamp: s.stamp(0), Charged: r.charged, Wait: r.wait, Failures: r.failures,
 		})
 	}
 	w.encoded = len(w.records)
@@ -238,6 +237,7 @@ func (w *writer[T]) committed(began time.Time) {
 	for _, snap := range w.records {
 		if s, final := snap.segment, snap.record.final; final != nil && s.open > 0 {
 			w.dead++
+			w.noteLetter(s.first, w.id(s, 0).Label, s.stamp(0))
 			source.counts.dead.Add(1)
 			s.record.stored = "" // the entry is no longer this record's to delete
 			w.notify(span[T]{s, 0, 1}, final)

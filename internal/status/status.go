@@ -59,6 +59,33 @@ type Component struct {
 	// Breaker is closed, half-open or open, if the bolt is guarded.
 	Breaker   string   `json:"breaker,omitempty"`
 	LastError *Failure `json:"last_error,omitempty"`
+	State     *State   `json:"state,omitempty"`
+}
+
+// State is the durable state of a bolt.
+type State struct {
+	Partitions int `json:"partitions"`
+	// Cells counts what is stored: one for each key, or for each key and open window. Timers counts those that are due some time.
+	Cells    int64 `json:"cells"`
+	InMemory int64 `json:"in_memory"`
+	Timers   int64 `json:"timers"`
+	// Recorded is the tuples whose replays would be recognised, and Duplicates those that have been.
+	Recorded   int64 `json:"recorded"`
+	Duplicates int64 `json:"duplicates"`
+	Commits    int64 `json:"commits"`
+	// HeldBy names the message or the partition that keeps the watermark where it is.
+	Watermark time.Time `json:"watermark,omitzero"`
+	HeldBy    string    `json:"held_by,omitempty"`
+	Idle      bool      `json:"idle,omitempty"`
+}
+
+// Add adds the counts of another, and takes its watermark if that is lower.
+func (s *State) Add(other State) {
+	s.Cells, s.InMemory, s.Timers = s.Cells+other.Cells, s.InMemory+other.InMemory, s.Timers+other.Timers
+	s.Recorded, s.Duplicates, s.Commits = s.Recorded+other.Recorded, s.Duplicates+other.Duplicates, s.Commits+other.Commits
+	if other.HeldBy != "" && (s.HeldBy == "" || other.Watermark.Before(s.Watermark)) {
+		s.Watermark, s.HeldBy, s.Idle = other.Watermark, other.HeldBy, other.Idle
+	}
 }
 
 // Latency is percentiles over about the last minute, in seconds.

@@ -1,5 +1,7 @@
 package status
 
+import "time"
+
 // Contents is all that a store holds.
 type Contents struct {
 	Runs []Run `json:"runs"`
@@ -18,6 +20,23 @@ type Run struct {
 	Outputs    []string                     `json:"outputs,omitempty"`
 	Manifest   map[string]map[string]string `json:"manifest"`
 	Partitions []Partition                  `json:"partitions"`
+	States     []StatePartition             `json:"states,omitempty"`
+}
+
+// StatePartition is one partition of a bolt's state. [State] explains the counts.
+type StatePartition struct {
+	Bolt     string `json:"bolt"`
+	Name     string `json:"partition"`
+	Owner    string `json:"owner"`
+	Epoch    uint64 `json:"epoch"`
+	Cells    int    `json:"cells"`
+	Timers   int    `json:"timers"`
+	Recorded int    `json:"recorded"`
+	// Outbox counts the emitted values that are still stored with the state.
+	Outbox    int       `json:"outbox"`
+	Watermark time.Time `json:"watermark,omitzero"`
+	HeldBy    string    `json:"held_by,omitempty"`
+	Problem   string    `json:"problem,omitempty"`
 }
 
 // Partition is one partition of a source.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
@@ -24,7 +25,7 @@ var ErrStuck = errors.New("the handler ignores the cancellation of its context")
 // Finish, and at last Abort and Wait. It calls Sample from one goroutine.
 type Runner interface {
 	Name() string
-	Open(ctx context.Context, w *worker.Worker) error
+	Open(ctx context.Context, w *worker.Worker, above core.Circumstances) error
 	Traits() Traits
 	Prepare(start core.Start) error
 	Start()
@@ -40,8 +41,10 @@ type Runner interface {
 
 // Traits is what the engine learns of a bolt once its tasks are open.
 type Traits struct {
-	// Sources take what the bolt's hooks emit.
+	// Sources take what the bolt's hooks or its state emit.
 	Sources []source.Runner
+	// State is nil unless the bolt is stateful.
+	State *state.Bolt
 	// Keeps is set if the bolt may keep tuples until it is flushed.
 	Keeps bool
 	// Concludes is set if the bolt makes a result from memory at the end of input.

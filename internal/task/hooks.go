@@ -97,7 +97,9 @@ func (t *task[I]) callHook(warning string, hook func(context.Context) error) (ok
 // take as long as they need.
 func (t *task[I]) finish(endOfInput bool) error {
 	t.flush()
-	t.hooks.ticks = nil
+	if t.hooks.ticks = nil; t.share != nil {
+		t.share.Quiesce()
+	}
 	for i := 0; endOfInput && i < len(t.hooks.end); i++ {
 		if err := t.hooks.end[i](t.watch.ctx); err != nil {
 			return err

@@ -88,6 +88,9 @@ func (b *Bolt[I, O]) Fill(s *status.Component) {
 			t.countEmits() // those that were made since its last batch
 		}
 	}
+	if b.traits.State != nil {
+		s.State = b.traits.State.Status()
+	}
 	if b.circuit != nil {
 		s.Breaker = b.circuit.breaker.State().String()
 	}

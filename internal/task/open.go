@@ -11,15 +11,13 @@ import (
 )
 
 // Open makes each task's handler.
-func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
-	b.worker = w
+func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker, above core.Circumstances) error {
+	if b.worker = w; b.spec.State != nil {
+		return b.openState(above)
+	}
 	hooked := false
 	for i := range b.count {
-		t := &task[I]{place: place{w, b.name, i}, queue: b.queue, stats: w.Metrics.Component(b.name), commands: make(chan func()), done: make(chan struct{})}
-		t.watch.alive, t.watch.describe = w.Alive, t.info
-		t.watch.renew()
-		b.tasks = append(b.tasks, t)
-
+		t := b.newTask()
 		var handler core.Handler[I, O]
 		err := core.Protect(func() (err error) {
 			handler, err = b.spec.Open(ctx, core.Task{Bolt: b.name, Index: i, Count: b.count})
@@ -30,8 +28,7 @@ func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
 		if err != nil {
 			return fmt.Errorf("%v: %w", t.place, err)
 		}
-		if w.Tap != nil {
-			t.tap = w.Tap(b.name, i)
+		if t.tap != nil {
 			handler = tapped(t, handler)
 		}
 		t.form = b.newForm(t, handler)
@@ -44,6 +41,19 @@ func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker) error {
 		return b.originate()
 	}
 	return nil
+}
+
+func (b *Bolt[I, O]) newTask() *task[I] {
+	w, i := b.worker, len(b.tasks)
+	t := &task[I]{place: place{w, b.name, i}, queue: b.queue, stats: w.Metrics.Component(b.name), commands: make(chan func()), done: make(chan struct{})}
+	t.watch.alive, t.watch.describe = w.Alive, t.info
+	t.watch.renew()
+	b.tasks = append(b.tasks, t)
+
+	if w.Tap != nil {
+		t.tap = w.Tap(b.name, i)
+	}
+	return t
 }
 
 func (b *Bolt[I, O]) newForm(t *task[I], handler core.Handler[I, O]) form[I] {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -24,6 +25,9 @@ type output interface {
 	originate() (source.Runner, error)
 	originator(p place, block func(wait func())) any
 	sync(ctx context.Context) error
+	// feed returns the source for what a state emits, or nil if nobody reads it.
+	feed(kept *state.Bolt, partitions int, timed bool) (source.Runner, error)
+	committer(*state.Share) any
 }
 
 // sender is what a task needs of a [transport.Sender].
@@ -37,6 +41,8 @@ type typedOutput[T any] struct {
 	source *source.Source[T]
 	// emitted counts what hooks have emitted, and synced how much of that is known to be stored.
 	emitted, synced atomic.Int64
+	// outbox is the output's number in its bolt's state.
+	outbox int
 }
 
 func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) sender {
@@ -63,6 +69,25 @@ func (o *typedOutput[T]) originate() (source.Runner, error) {
 		return nil, fmt.Errorf("what its hooks emit is stored until it is acked, but %w", err)
 	}
 	return o.source, nil
+}
+
+func (o *typedOutput[T]) feed(kept *state.Bolt, partitions int, timed bool) (_ source.Runner, err error) {
+	if o.outbox = -1; !o.stream.Subscribed() {
+		return nil, nil
+	}
+	if o.stream.Direct() {
+		return nil, errors.New("a stateful bolt cannot name tasks for a direct grouping: use a custom one")
+	}
+	if o.source, err = source.NewFed(o.stream, partitions, timed); err != nil {
+		return nil, fmt.Errorf("what it emits is stored until it is acked, but %w", err)
+	}
+	o.outbox = kept.AddOutput(o.source)
+	return o.source, nil
+}
+
+func (o *typedOutput[T]) committer(share *state.Share) any {
+	codec, _ := tuple.NewCodec[T]() // if it is needed, the source has one too
+	return state.NewEmitter(share, o.outbox, codec)
 }
 
 func (o *typedOutput[T]) originator(p place, block func(func())) any {

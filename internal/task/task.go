@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
@@ -20,6 +21,8 @@ const (
 
 // form is a way of handing tuples to the user's code. The task's goroutine calls it.
 type form[I any] interface {
+	// prepare comes before the slices of a batch. Its time does not make batches smaller.
+	prepare(b *tuple.Batch[I])
 	// process takes on the tuples of b from index lo up to hi.
 	process(b *tuple.Batch[I], lo, hi int)
 	// rest is called between batches, and idle says whether the queue is empty.
@@ -49,7 +52,8 @@ type task[I any] struct {
 	form    form[I]
 	senders []sender
 	hooks   hooks
-	tap     core.Tap // nil unless faults are injected
+	share   *state.Share // nil unless the bolt is stateful
+	tap     core.Tap     // nil unless faults are injected
 	stats   *telemetry.Component
 	// waited is the time spent on full queues since the last measurement.
 	waited time.Duration
@@ -64,6 +68,8 @@ type task[I any] struct {
 
 	_ [64]byte // keeps the next task's watch off this cache line
 }
+
+func (*task[I]) prepare(*tuple.Batch[I]) {}
 
 // place names a task.
 type place struct {
@@ -125,9 +131,12 @@ func (t *task[I]) serve() {
 		if !t.form.full() {
 			b = t.queue.Take(t.index)
 		}
-		now := time.Now()
+		var now time.Time
 		if b != nil {
-			now = t.process(b, now)
+			t.form.prepare(b)
+			now = t.process(b, time.Now())
+		} else {
+			now = time.Now()
 		}
 		due := earlier(t.form.rest(now, b == nil), t.tick(now))
 		if b == nil {
@@ -153,8 +162,14 @@ func (t *task[I]) sleep(timer *time.Timer, until time.Time) {
 	if !t.form.full() {
 		input = t.queue.Park(t.index)
 	}
+	var wake <-chan struct{}
+	if t.share != nil {
+		wake = t.share.Wake
+	}
 	select {
 	case <-input:
+	case <-wake:
+		t.queue.Unpark(t.index)
 	case <-alarm:
 		t.queue.Unpark(t.index)
 	case command := <-t.commands:
@@ -233,7 +248,7 @@ func adopt[I any](parent *tuple.Parent, b *tuple.Batch[I], i int, step *telemetr
 
 // processSlice passes tuples to the form, but for those of attempts that have failed already.
 func (t *task[I]) processSlice(b *tuple.Batch[I], lo, hi int) {
-	if t.worker.Trees.Failing() {
+	if t.share == nil && t.worker.Trees.Failing() { // state has looked them up already
 		first := lo
 		for n, failed := range t.lookUpFailed(b, lo, hi) {
 			if failed {
@@ -292,7 +307,11 @@ func (t *task[I]) applyAcks() {
 	if t.losing() {
 		t.loseAcks()
 	}
-	t.worker.Trees.Ack(t.acks...)
+	if t.share != nil {
+		t.share.Hold(t.acks)
+	} else {
+		t.worker.Trees.Ack(t.acks...)
+	}
 	t.acks = t.acks[:0]
 }
 

@@ -26,6 +26,10 @@ var instruments = []struct {
 	{"queued", "Tuples in a bolt's queue.", false},
 	{"capacity", "The share of its tasks' time that a bolt is working.", false},
 	{"breaker.open", "1 while a guarded bolt's circuit breaker is not closed.", false},
+	{"state.cells", "Cells that a stateful bolt has in the store.", false},
+	{"state.timers", "Cells that are due some time.", false},
+	{"state.duplicates", "Tuples that were recognised as replays.", true},
+	{"state.watermark", "A stateful bolt's watermark, in seconds since 1970.", false},
 	{"acker.trees", "Trees that a shard is tracking.", false},
 	{"acker.timeouts", "Trees that a shard has given up as lost.", true},
 	{"store.errors", "Writes that the pending store has refused.", true},
@@ -95,6 +99,13 @@ func observeComponent(c status.Component, observe observe) {
 		observe("executed", float64(c.Executed), labels...)
 		observe("queued", float64(c.Queued), labels...)
 		observe("capacity", c.Capacity, labels...)
+	}
+	if s := c.State; s != nil {
+		observe("state.cells", float64(s.Cells), labels...)
+		observe("state.timers", float64(s.Timers), labels...)
+		if observe("state.duplicates", float64(s.Duplicates), labels...); !s.Watermark.IsZero() {
+			observe("state.watermark", float64(s.Watermark.UnixMilli())/1000, labels...)
+		}
 	}
 	if c.Breaker != "" {
 		observe("breaker.open", flag[c.Breaker != "closed"], labels...)

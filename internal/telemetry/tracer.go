@@ -118,6 +118,26 @@ func (t *Tracer) Settle(s *Story, m Message, failure *tuple.Failure) {
 	span.End()
 }
 
+// Result records that a stateful bolt has made a result of some traced tuples, and
+// returns its story. That goes on in the trace of the latest, to which each of the others leads.
+func (t *Tracer) Result(inputs []tuple.Trace, bolt string) *Story {
+	last, now := inputs[len(inputs)-1], time.Now()
+	var links []trace.Link
+	for _, in := range inputs {
+		if in.Span.TraceID() != last.Span.TraceID() {
+			links = append(links, trace.Link{SpanContext: in.Span})
+		}
+	}
+	result := t.start(last.Span, "result", bolt, last.Attempt.MessageID, trace.SpanKindInternal, now, links, outcomeKey.String("emitted"))
+	result.End()
+	for _, in := range inputs {
+		if in.Span.TraceID() != last.Span.TraceID() && in.Attempt.Budget.Add(-1) >= 0 {
+			t.start(in.Span, "result", bolt, in.Attempt.MessageID, trace.SpanKindInternal, now, []trace.Link{{SpanContext: result.SpanContext()}}, outcomeKey.String("emitted")).End()
+		}
+	}
+	return &Story{Context: result.SpanContext()}
+}
+
 // Step is a bolt's work on a traced tuple.
 type Step struct {
 	// Trace is what the tuple's children carry.

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -24,6 +26,18 @@ type Origin struct {
 	FailedIn string
 }
 
+// Provenance is what state must know of a tree. All but Pending is set only if that is.
+type Provenance struct {
+	// Pending says that the tree has yet to have its verdict.
+	Pending bool
+	// Replayable says that the message may be delivered again.
+	Replayable bool
+	applied.Delivery
+	core.Stamp
+	// Position tells apart the messages that a changed input has given the same number.
+	Position uint64
+}
+
 // Owner is a partition, as the trees of its messages see it. Its methods are
 // called with an acker shard locked.
 type Owner interface {
@@ -32,6 +46,7 @@ type Owner interface {
 	Failed(root tuple.Root, tag uint64, cause error)
 	Drained(root tuple.Root)
 	Origin(root tuple.Root, tag uint64) Origin
+	Provenance(tag uint64, from *Provenance)
 }
 
 // Trees is the acker pool, with each verdict routed to the tree's owner.
@@ -69,6 +84,15 @@ func (t *Trees) Origins(anchors []tuple.Anchor, origins []Origin) {
 		origins[i] = Origin{}
 		if state != acker.Unknown {
 			origins[i] = t.owner(tag).Origin(anchors[i].Root, tag)
+		}
+	})
+}
+
+// Provenances fills in the provenance of each anchor's tree.
+func (t *Trees) Provenances(anchors []tuple.Anchor, from []Provenance) {
+	t.Lookup(anchors, func(i int, tag uint64, state acker.State) {
+		if from[i].Pending = false; state == acker.Pending {
+			t.owner(tag).Provenance(tag, &from[i])
 		}
 	})
 }

@@ -44,6 +44,15 @@ export const bolts = (status) => table(status.components.filter((c) => !c.spout)
   ['Last error', lastError],
 ]);
 
+const watermark = ({ state: s }) => (s.held_by ? [s.watermark ?? 'not begun', ' ', s.idle && pill('idle', 'warn')] : '–');
+
+export const states = (status) => table(status.components.filter((c) => c.state), [
+  ['Bolt', (c) => c.name], ['#Partitions', (c) => c.state.partitions], ['#Cells', (c) => count(c.state.cells)],
+  ['#In memory', (c) => count(c.state.in_memory)], ['#Timers', (c) => count(c.state.timers)], ['#Commits', (c) => count(c.state.commits)],
+  ['#On record', (c) => count(c.state.recorded)], ['#Duplicates', (c) => count(c.state.duplicates)],
+  ['Watermark', watermark], ['Held by', (c) => clipped(c.state.held_by ?? '–')],
+]);
+
 export const ackers = (status) => table(status.ackers, [
   ['Shard', (_, i) => i], ['#Trees', (a) => count(a.trees)], ['#Completed', (a) => count(a.completed)],
   ['#Failed', (a) => count(a.failed)], ['#Timeouts', (a) => count(a.timeouts)],

@@ -8,6 +8,8 @@ const (
 	Sources = 2
 	// Leaves is how many tuples of each message must reach the sink.
 	Leaves = 2
+	// Keys is how many counts the leaves are added to: message n goes to key n % Keys.
+	Keys = 1024
 )
 
 // Kind says what an event reports.
@@ -26,6 +28,8 @@ const (
 	Died
 	// Dead: message Value is among the dead letters at the end.
 	Dead
+	// Counted: the count of the key that Delivery names has been Value.
+	Counted
 	// Gauge: the reading of gauge Part is Value.
 	Gauge
 )
@@ -48,6 +52,9 @@ const EventBytes = 16
 type Event struct {
 	Kind Kind
 	Part uint8
+	// Life numbers the process that emitted a journalled message. One that was stored and
+	// not yet promised is emitted again by the next, and is then two messages to count.
+	Life uint16
 	// Delivery numbers the times that any message has entered the topology, in one process.
 	Delivery uint32
 	Value    uint64
@@ -55,11 +62,11 @@ type Event struct {
 
 // Append adds the encoded event to dst.
 func (e Event) Append(dst []byte) []byte {
-	dst = binary.LittleEndian.AppendUint32(append(dst, byte(e.Kind), e.Part, 0, 0), e.Delivery)
+	dst = binary.LittleEndian.AppendUint32(append(dst, byte(e.Kind), e.Part, byte(e.Life), byte(e.Life>>8)), e.Delivery)
 	return binary.LittleEndian.AppendUint64(dst, e.Value)
 }
 
 // Decode reads the event at the start of src.
 func Decode(src []byte) Event {
-	return Event{Kind(src[0]), src[1], binary.LittleEndian.Uint32(src[4:]), binary.LittleEndian.Uint64(src[8:])}
+	return Event{Kind(src[0]), src[1], binary.LittleEndian.Uint16(src[2:]), binary.LittleEndian.Uint32(src[4:]), binary.LittleEndian.Uint64(src[8:])}
 }

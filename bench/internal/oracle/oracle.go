@@ -19,6 +19,12 @@ type Oracle struct {
 	earned     []uint8
 	deliveries map[uint32]uint8
 
+	// lives has the first life in which each message reached the sink, and laterLives any others.
+	lives      []uint16
+	laterLives map[Event]bool
+	// due is what each count must come to, and counts the highest that it has been.
+	due, counts [Keys]uint64
+
 	earlyAcks, duplicates, failures int64
 }
 
@@ -46,6 +52,8 @@ func (o *Oracle) Note(e Event) (completed bool) {
 		}
 	case Failed:
 		o.failures++
+	case Counted:
+		o.counts[e.Delivery] = max(o.counts[e.Delivery], e.Value)
 	case Dead:
 		o.reach(e.Value)
 		o.messages[e.Value] |= dead
@@ -56,6 +64,7 @@ func (o *Oracle) Note(e Event) (completed bool) {
 func (o *Oracle) receive(e Event) (completed bool) {
 	o.reach(e.Value)
 	state, leaf := &o.messages[e.Value], uint8(1)<<e.Part
+	o.expectCount(e, *state&allLeaves == 0)
 	if *state&leaf != 0 {
 		o.duplicates++
 	}
@@ -70,9 +79,24 @@ func (o *Oracle) receive(e Event) (completed bool) {
 	return completed
 }
 
+func (o *Oracle) expectCount(e Event, first bool) {
+	message := Event{Life: e.Life, Value: e.Value}
+	switch {
+	case first:
+		o.lives[e.Value] = e.Life
+	case o.lives[e.Value] == e.Life || o.laterLives[message]:
+		return
+	case o.laterLives == nil:
+		o.laterLives = map[Event]bool{message: true}
+	default:
+		o.laterLives[message] = true
+	}
+	o.due[e.Value%Keys] += Leaves
+}
+
 func (o *Oracle) reach(message uint64) {
 	for uint64(len(o.messages)) <= message {
-		o.messages, o.earned = append(o.messages, 0), append(o.earned, 0)
+		o.messages, o.earned, o.lives = append(o.messages, 0), append(o.earned, 0), append(o.lives, 0)
 	}
 }
 
@@ -87,6 +111,8 @@ type Totals struct {
 	EarlyAcks int64 `json:"early_acks"`
 	// InnocentDead counts the dead letters that are not poison.
 	InnocentDead int64 `json:"innocent_dead"`
+	// Miscounted is by how much the stateful counts are off, all together.
+	Miscounted int64 `json:"miscounted"`
 	// Duplicates counts the leaves that the sink received again.
 	Duplicates int64 `json:"duplicates"`
 	// Failures counts the failed attempts that the sources heard of.
@@ -96,6 +122,9 @@ type Totals struct {
 // Totals judges the run, given which messages were meant to fail.
 func (o *Oracle) Totals(poison func(message uint64) bool) Totals {
 	t := Totals{EarlyAcks: o.earlyAcks, Duplicates: o.duplicates, Failures: o.failures}
+	for key, due := range o.due {
+		t.Miscounted += int64(max(due, o.counts[key]) - min(due, o.counts[key]))
+	}
 	for source, count := range o.promised {
 		o.reach(count*Sources + uint64(source))
 	}

@@ -45,10 +45,10 @@ func phases(r scenario.Result) []phase {
 // Table writes the closing table of one or more runs.
 func Table(out io.Writer, results []scenario.Result) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(w, "scenario\tseed\taccepted\tcompleted\tdead\tlost\tearly acks\tduplicates\trecovery\tverdict\t")
+	fmt.Fprintln(w, "scenario\tseed\taccepted\tcompleted\tdead\tlost\tearly acks\tmiscounted\tduplicates\trecovery\tverdict\t")
 	for _, r := range results {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t\n", r.Scenario, r.Seed, count(r.Accepted), count(r.Completed),
-			count(r.Dead), count(r.Lost), count(r.EarlyAcks), count(r.Duplicates), recovery(r), verdict(r))
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t\n", r.Scenario, r.Seed, count(r.Accepted), count(r.Completed),
+			count(r.Dead), count(r.Lost), count(r.EarlyAcks), count(r.Miscounted), count(r.Duplicates), recovery(r), verdict(r))
 	}
 	fmt.Fprintln(w, "\nscenario\tphase\tmessages/s\tp50 ms\tp99 ms\tp99.9 ms\t")
 	for _, r := range results {

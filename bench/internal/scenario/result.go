@@ -89,6 +89,7 @@ func (r *run) judge(s Scenario, trouble error) Result {
 	demand(result.Lost == 0 || s.expect == someLost, "%d messages were lost", result.Lost)
 	demand(result.Lost > 0 || s.expect != someLost, "replay was off, and the oracle saw no loss")
 	demand(result.EarlyAcks == 0, "%d messages were acked early", result.EarlyAcks)
+	demand(result.Miscounted == 0 || s.expect == someLost, "the counts are off by %d", result.Miscounted)
 	demand(result.InnocentDead == 0, "%d innocent messages are dead letters", result.InnocentDead)
 	demand(result.Failures+result.Duplicates == 0 || s.expect != noReplay, "%d messages were replayed", result.Failures)
 	if s.expect == flatUsage && len(result.Points) >= 4 {

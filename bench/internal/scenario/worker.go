@@ -105,7 +105,7 @@ func (w *worker) serve(ctx context.Context, log io.Writer) (started bool, _ erro
 	r.locked(func() {
 		r.oracle.Restart()
 		r.timeline.Gauges[oracle.Unsent] = oracle.Sources
-		orders.Resume = r.oracle.Promised(0)
+		orders.Resume, orders.Life = r.oracle.Promised(0), uint16(r.result.Restarts)
 	})
 	w.mu.Lock()
 	w.process, w.stdin = cmd.Process, stdin

@@ -3,7 +3,7 @@
 //
 // Two sources, one journalled and one with positions, emit numbered messages on a
 // fixed schedule. A Func splits each into leaves, a Manual bolt relays those by
-// key, and a guarded Batch reports them before they are acked.
+// key, and a guarded Batch reports them before they are acked. A stateful bolt counts them too.
 package subject
 
 import (
@@ -26,6 +26,7 @@ type Orders struct {
 	Rate  float64
 	// Resume is how many messages the journalled source has been promised.
 	Resume uint64
+	Life   uint16
 	// Poison messages always fail, and Killers kill the process.
 	Poison, Killers []uint64
 	NoReplay        bool

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ var body = strings.Repeat("0123456789", 10)
 
 type message struct {
 	Number uint64
+	Life   uint16
 	Body   string
 }
 
@@ -43,6 +45,10 @@ func (s *subject) wire() *holdfast.Topology {
 	keyed := holdfast.ByKey(leaves, func(leaf oracle.Event) uint64 { return leaf.Value*oracle.Leaves + uint64(leaf.Part) })
 	relayed := holdfast.Bolt(keyed, "relay", bolt.Manual(relay), holdfast.Tasks(2))
 	holdfast.Bolt(relayed, "sink", bolt.Guarded(bolt.Batch(4096, 0, s.sink)))
+	// A leaf names its delivery, so it is not the same value on a replay.
+	count := bolt.CountBy(func(leaf oracle.Event) uint64 { return leaf.Value % oracle.Keys }).
+		Identity(func(leaf oracle.Event) string { return strconv.Itoa(int(leaf.Part)) })
+	holdfast.Bolt(holdfast.Bolt(leaves, "count", count, holdfast.Tasks(2)), "totals", bolt.Batch(4096, 0, s.totals))
 	return t
 }
 
@@ -72,7 +78,7 @@ func (s *subject) emit(ctx context.Context, source, next uint64, emit func(m mes
 		}
 		first := next
 		for ; number() < due && next-first < chunk; next++ {
-			if err := emit(message{number(), body}, next+1); err != nil {
+			if err := emit(message{number(), [oracle.Sources]uint16{journalled: s.Life}[source], body}, next+1); err != nil {
 				return err
 			}
 		}
@@ -102,7 +108,7 @@ func (s *subject) split(_ context.Context, m message, out *bolt.Out[oracle.Event
 	}
 	delivery := s.deliveries.Add(1)
 	for leaf := range uint8(oracle.Leaves) {
-		out.Emit(oracle.Event{Kind: oracle.Received, Part: leaf, Delivery: delivery, Value: m.Number})
+		out.Emit(oracle.Event{Kind: oracle.Received, Part: leaf, Life: m.Life, Delivery: delivery, Value: m.Number})
 	}
 	return nil
 }
@@ -117,6 +123,13 @@ func relay(_ context.Context, in *bolt.Tuple[oracle.Event], out *bolt.Collector[
 func (s *subject) sink(_ context.Context, items []bolt.Item[oracle.Event]) error {
 	for _, item := range items {
 		s.note(item.Value)
+	}
+	return s.report()
+}
+
+func (s *subject) totals(_ context.Context, items []bolt.Item[bolt.Result[uint64, int64]]) error {
+	for _, item := range items {
+		s.note(oracle.Event{Kind: oracle.Counted, Delivery: uint32(item.Value.Key), Value: uint64(item.Value.Value)})
 	}
 	return s.report()
 }

@@ -1,0 +1,189 @@
+package bolt
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/window"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// blockBytes is the length of the block number that follows the key, in the name of a grid's cell.
+const blockBytes = 8
+
+var errUntimed = Permanent(errors.New("the tuple has no event time, as those of a hook have not: window it by ProcessingTime"))
+
+// fold is one task's logic of an aggregate, a window or a join.
+type fold[I any, K comparable, A, O any] struct {
+	key    func(I) K
+	create func() A
+	add    func(A, I) A
+	merge  func(a, b A) A
+	emit   func(core.Emitter[O], Result[K, A])
+
+	spec  core.State[I, O]
+	out   core.Out[O]
+	keys  *keyCodec[K]
+	codec tuple.Codec[A]
+
+	// One of these is set if there are windows, which go by the clock.
+	grid       window.Grid
+	gap, count int64
+	clock      core.Clock
+
+	// names and ranges say where the value at hand goes, and at is its time.
+	names  []string
+	ranges [2]window.Range
+	at     core.Time
+	buffer []byte
+}
+
+func folding[I any, K comparable, A, O any](kind string, key func(I) K, create func() A, add func(A, I) A, merge func(a, b A) A, emit func(core.Emitter[O], Result[K, A])) Bolt[I, O] {
+	if create == nil {
+		create = func() (zero A) { return zero }
+	}
+	return stateful(key, func(spec core.State[I, O], run core.Circumstances, out core.Out[O]) (logic core.Logic[I], err error) {
+		f := &fold[I, K, A, O]{key: key, create: create, add: add, merge: merge, emit: emit, spec: spec, out: out}
+		if kind == joinKind && spec.Early != nil {
+			return logic, errors.New("a join has no early results")
+		}
+		if err := f.configure(run); err != nil {
+			return logic, err
+		}
+		schema := f.keys.schema(kind, f.codec.Schema)
+		schema["window"] = describeWindows(spec.Windows, f.clock)
+		return core.Logic[I]{Keys: f.locate, Apply: f.apply, Cells: core.Cells{Open: f.open, Schema: schema}}, nil
+	})
+}
+
+func (f *fold[I, K, A, O]) configure(run core.Circumstances) (err error) {
+	if f.keys, err = newKeyCodec[K](); err != nil {
+		return err
+	}
+	if f.codec, err = tuple.NewCodec[A](); err != nil {
+		return fmt.Errorf("its state: %w", err)
+	}
+	f.clock = core.ProcessingClock
+	if w := f.spec.Windows; w != nil {
+		f.grid, f.gap, f.count = window.Grid{Size: int64(w.Size), Slide: int64(w.Slide)}, int64(w.Gap), int64(w.Count)
+		if !w.Processing && w.Count == 0 && run.Timed != "" {
+			f.clock = core.EventClock
+		}
+	} else if f.spec.Early == nil && !run.Bounded {
+		f.spec.Early = new(time.Duration)
+	}
+	switch {
+	case f.clock == core.EventClock && run.Untimed != "":
+		return fmt.Errorf("%s has event time and %s has none: give all the spouts above it EventTime, or window by ProcessingTime", run.Timed, run.Untimed)
+	case f.clock != core.EventClock && f.spec.Late != nil:
+		return errors.New("it has a late output, and only windows in event time have late values")
+	case f.merge == nil && (f.gap > 0 || f.grid.Slide < f.grid.Size):
+		return errors.New("its aggregator needs Merge for sliding or session windows")
+	}
+	return nil
+}
+
+// locate finds the cells of a value, and its range in each.
+func (f *fold[I, K, A, O]) locate(c *core.Call, v I) ([]string, uint64) {
+	key := f.key(v)
+	name := f.keys.name(key)
+	if f.at = c.Now; f.clock == core.EventClock {
+		f.at = c.Time
+	}
+	switch {
+	case f.grid.Size > 0:
+		var block int64
+		block, f.ranges[0], f.ranges[1] = f.grid.Split(f.grid.Containing(f.at))
+		f.buffer = binary.BigEndian.AppendUint64(append(f.buffer[:0], name...), uint64(block))
+		if f.names = append(f.names[:0], borrow(f.buffer)); !f.ranges[1].Empty() {
+			f.buffer = binary.BigEndian.AppendUint64(append(f.buffer, name...), uint64(block+1))
+			f.names = append(f.names, borrow(f.buffer[len(f.buffer)/2:]))
+		}
+	case f.gap > 0:
+		f.ranges[0] = window.Range{First: int64(f.at), Last: int64(f.at) + f.gap}
+		fallthrough
+	default:
+		f.names = append(f.names[:0], name)
+	}
+	return f.names, f.keys.hash(key)
+}
+
+func (f *fold[I, K, A, O]) apply(c *core.Call, v I, cells []core.Cell) error {
+	if f.clock == core.EventClock {
+		if late, err := f.divertLate(c, v); late {
+			return err
+		}
+	}
+	if f.codec.Check != nil { // a value that cannot be stored must fail now, and not its commit
+		if err := f.codec.Check(new(f.add(f.create(), v))); err != nil {
+			return Permanent(err)
+		}
+	}
+	first := cells[0].(*panes[I, K, A, O])
+	if f.codec.Plain && f.grid.Slide == f.grid.Size && f.count == 0 {
+		first.absorb(f.ranges[0], v)
+		first.changed(c)
+		return nil
+	}
+	return f.applyWithUndo(c, v, cells)
+}
+
+// divertLate deals with a value that has missed a window. A session could take
+// any value, so one is late for it as soon as it is behind the horizon.
+func (f *fold[I, K, A, O]) divertLate(c *core.Call, v I) (late bool, _ error) {
+	closes := f.at + 1
+	if f.grid.Size > 0 {
+		closes = f.grid.End(f.ranges[0].First)
+	}
+	switch {
+	case f.at == 0:
+		return true, errUntimed
+	case closes > c.Horizon:
+		return false, nil
+	case f.spec.Late == nil:
+		return true, Permanent(fmt.Errorf("the tuple is late: its time is %v, and event time had come to %v. Allow more lateness at the spout, or give the bolt a Late output",
+			f.at.Std().Format(time.RFC3339Nano), c.Horizon.Std().Format(time.RFC3339Nano)))
+	}
+	f.spec.Late(f.out, v)
+	return true, nil
+}
+
+// applyWithUndo is for when the user's code could panic with something half changed.
+func (f *fold[I, K, A, O]) applyWithUndo(c *core.Call, v I, cells []core.Cell) (err error) {
+	begun := 0
+	defer func() {
+		for _, cell := range cells[:begun] {
+			cell.(*panes[I, K, A, O]).undo()
+		}
+	}()
+	for i, cell := range cells {
+		p := cell.(*panes[I, K, A, O])
+		if err := p.checkpoint(); err != nil {
+			return err
+		}
+		begun++
+		if p.absorb(f.ranges[i], v); f.count > 0 && p.list[0].values == f.count {
+			p.emitWindow(c, f.key(v), 0, true)
+			p.list, p.redo, p.base, begun = nil, nil, nil, 0
+			return nil
+		}
+	}
+	begun = 0
+	for i, cell := range cells {
+		p := cell.(*panes[I, K, A, O])
+		p.redo = append(p.redo, absorbed[I]{f.ranges[i], v})
+		p.changed(c)
+	}
+	return nil
+}
+
+// keyOf returns the key of the cell with a name.
+func (f *fold[I, K, A, O]) keyOf(name string) (K, error) {
+	if f.grid.Size > 0 {
+		name = name[:max(len(name)-blockBytes, 0)]
+	}
+	return f.keys.parse(name)
+}

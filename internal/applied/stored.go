@@ -1,0 +1,182 @@
+package applied
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/field"
+)
+
+// Each save appends one chunk, with all that is new, and a chunk is deleted when
+// all its buckets are gone. So that a straggler pins no chunk, its bucket becomes
+// loose: an entry of its own, which overrides the bucket's parts of any chunk.
+//
+// Both are a run of parts. A part is a source's UUID, and then a bucket's index, a
+// delivery and a number of entries, each in 8 bytes, and then those entries.
+const (
+	partHeaderBytes = len(uuid.UUID{}) + 3*8
+	loosePrefix     = "loose/"
+)
+
+var errMalformed = errors.New("the record of applied tuples is malformed")
+
+type chunk struct {
+	key     string
+	buckets int
+}
+
+func (id bucketID) key() string { return fmt.Sprintf("%s%v/%x", loosePrefix, id.source, id.index) }
+
+// Save reports what has changed since the last call: first the entries to remove,
+// and then those to put, each of which is appended to what begin returns.
+func (r *Record) Save(remove func(key string), begin func(size int) []byte, put func(key string, body []byte)) {
+	for _, key := range r.obsolete {
+		remove(key)
+	}
+	var chunked []*bucket
+	size := 0
+	for _, b := range r.unsaved {
+		switch b.changed = false; {
+		case r.buckets[b.bucketID] != b:
+		case b.loose:
+			b.unsave()
+			put(b.key(), b.appendNew(begin(b.newBytes())))
+		default:
+			chunked, size = append(chunked, b), size+b.newBytes()
+		}
+	}
+	if r.obsolete, r.unsaved = nil, nil; len(chunked) == 0 {
+		return
+	}
+	c, body := &chunk{strconv.FormatUint(r.nextChunk, 16), len(chunked)}, begin(size)
+	for _, b := range chunked {
+		body, b.chunks = b.appendNew(body), append(b.chunks, c)
+	}
+	r.nextChunk++
+	put(c.key, body)
+}
+
+func (b *bucket) newBytes() (n int) {
+	for _, run := range b.runs {
+		n += partHeaderBytes + len(run.entries) - run.saved
+	}
+	return n
+}
+
+func (b *bucket) appendNew(dst []byte) []byte {
+	for i := range b.runs {
+		run := &b.runs[i]
+		if entries := run.entries[run.saved:]; len(entries) > 0 {
+			dst = append(dst, b.source[:]...)
+			for _, n := range [...]uint64{b.index, run.delivery, uint64(len(entries) / entryBytes)} {
+				dst = binary.LittleEndian.AppendUint64(dst, n)
+			}
+			dst, run.saved = append(dst, entries...), len(run.entries)
+		}
+	}
+	return dst
+}
+
+func (b *bucket) unsave() {
+	for i := range b.runs {
+		b.runs[i].saved = 0
+	}
+}
+
+// Unsave makes the next Save put the whole record, for a store that has nothing of it.
+func (r *Record) Unsave() {
+	r.obsolete = nil
+	for _, b := range r.buckets {
+		b.chunks = nil
+		b.unsave()
+		r.touch(b)
+	}
+}
+
+func (r *Record) loosen(b *bucket) {
+	r.leaveChunks(b)
+	b.loose = true
+	r.touch(b)
+}
+
+func (r *Record) drop(b *bucket) {
+	if r.leaveChunks(b); b.loose {
+		r.obsolete = append(r.obsolete, b.key())
+	}
+	if delete(r.buckets, b.bucketID); r.last == b {
+		r.last = nil
+	}
+}
+
+func (r *Record) leaveChunks(b *bucket) {
+	for _, c := range b.chunks {
+		r.release(c)
+	}
+	b.chunks = nil
+}
+
+func (r *Record) release(c *chunk) {
+	if c.buckets--; c.buckets == 0 {
+		r.obsolete = append(r.obsolete, c.key)
+	}
+}
+
+// Load takes in an entry that Save has put. Entries may come in any order.
+func (r *Record) Load(key string, body []byte) error {
+	loose, c := strings.HasPrefix(key, loosePrefix), &chunk{key, 1}
+	if !loose {
+		number, err := strconv.ParseUint(key, 16, 64)
+		if err != nil {
+			return errMalformed
+		}
+		r.nextChunk = max(r.nextChunk, number+1)
+		defer r.release(c)
+	}
+	for parts := (field.Reader{Rest: body}); len(parts.Rest) > 0; {
+		id, part := readPart(&parts)
+		if parts.Err != nil {
+			return errMalformed
+		}
+		b := r.buckets[id]
+		if b != nil && loose && !b.loose {
+			r.drop(b)
+			b = nil
+		}
+		if b == nil {
+			b = r.newBucket(id, part.delivery)
+			b.loose = loose
+		}
+		if b.loose == loose {
+			b.load(part)
+		}
+		if !b.loose && !slices.Contains(b.chunks, c) {
+			b.chunks, c.buckets = append(b.chunks, c), c.buckets+1
+		}
+	}
+	return nil
+}
+
+func readPart(r *field.Reader) (id bucketID, part run) {
+	copy(id.source[:], r.Bytes(uint64(len(id.source))))
+	id.index, part.delivery = r.Word(), r.Word()
+	part.entries = r.Bytes(min(r.Word(), math.MaxUint32) * entryBytes)
+	return id, part
+}
+
+func (b *bucket) load(part run) {
+	run := b.runOf(part.delivery)
+	run.entries = append(run.entries, part.entries...)
+	run.saved, b.exceptions = len(run.entries), -1
+	for entry := range slices.Chunk(part.entries, entryBytes) {
+		if b.top = max(b.top, entry[0]); run != &b.runs[0] {
+			b.mixed.add(entry[0])
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package core
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+// Time is an instant, in nanoseconds since 1900, so that zero can stand for none.
+type Time int64
+
+const (
+	// Never is after every time.
+	Never Time = math.MaxInt64
+	// Epoch is the start of 1970, from which windows are counted.
+	Epoch Time = 2_208_988_800 * Time(time.Second)
+	// MaxSpan is the longest window, gap or lateness. No sum of it and a time overflows.
+	MaxSpan = 10 * 366 * 24 * time.Hour
+)
+
+var firstTime, lastTime = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2150, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// TimeOf converts a time, unless it is out of range.
+func TimeOf(t time.Time) (Time, error) {
+	if !t.After(firstTime) || !t.Before(lastTime) {
+		return 0, fmt.Errorf("the time %v is not between the years 1900 and 2150", t)
+	}
+	return Epoch + Time(t.UnixNano()), nil
+}
+
+// Now reads the clock.
+func Now() Time { return Epoch + Time(time.Now().UnixNano()) }
+
+// Std returns the time in UTC, or the zero time for none.
+func (t Time) Std() time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(t-Epoch)).UTC()
+}
+
+// Stamp is a message's place in event time. The zero Stamp is that of a message with none.
+type Stamp struct {
+	Time Time `cbor:"time,omitempty"`
+	// Horizon is how far event time had come when the message was accepted: the
+	// newest time before it in its partition, less the allowed lateness. The message is
+	// late for a window that ends by then. While it is pending, the watermark stays
+	// there, so whether it is late never depends on when or how often it is delivered.
+	Horizon Time `cbor:"horizon,omitempty"`
+}

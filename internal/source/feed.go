@@ -1,0 +1,96 @@
+package source
+
+import (
+	"strconv"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// NewFed returns the source of one output of a stateful bolt. Its input is the
+// outboxes of the state's partitions, in which a value's position is its number, from 1.
+func NewFed[T any](stream *transport.Stream[T], partitions int, timed bool) (*Source[T], error) {
+	input := core.Input{Positions: true, Fed: true, Timed: timed}
+	for i := range partitions {
+		input.Partitions = append(input.Partitions, strconv.Itoa(i))
+	}
+	return New(stream, core.Spout[T]{Plan: func(int) (core.Plan[T], error) { return core.Plan[T]{Input: input}, nil }}, 1)
+}
+
+// Feed is the way from an outbox into a partition of its source. It is safe for
+// concurrent use, and never waits.
+type Feed interface {
+	// Push hands over stored values from a position on. Those that the cursor has passed are skipped.
+	Push(first uint64, messages []journal.Message)
+	// Advance says that no value still to be pushed has a lower horizon.
+	Advance(Mark)
+	// Backlog returns how much has been pushed and not taken. Each take raises the signal.
+	Backlog(taken worker.Signal) (messages, bytes int64)
+	// Passed returns the position of the stored cursor, as of the last call of Floors.
+	Passed() uint64
+}
+
+// Feed returns the way into a partition of a source from [NewFed].
+func (s *Source[T]) Feed(partition int) Feed { return s.partitions[partition] }
+
+// Push implements [Feed].
+func (p *partition[T]) Push(first uint64, messages []journal.Message) {
+	var c contents[T]
+	for i, m := range messages {
+		if position := first + uint64(i); position > p.start.Position {
+			c.addStored(m)
+			c.positions = append(c.positions, position)
+		}
+	}
+	if c.n == 0 {
+		return
+	}
+	p.mu.Lock()
+	if !p.source.started.Load() { // it was pending at the last exit
+		p.suspectBelow = max(p.suspectBelow, p.start.Seq+c.positions[c.n-1]-p.start.Position)
+	}
+	p.mu.Unlock()
+	in := &p.intake
+	in.mu.Lock()
+	in.fed = append(in.fed, c)
+	in.backlog.add(c.load(), +1)
+	in.mu.Unlock()
+	p.wakePump.Raise()
+}
+
+// Advance implements [Feed].
+func (p *partition[T]) Advance(m Mark) {
+	in := &p.intake
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.horizon, in.idle = max(in.horizon, m.Time), m.Idle
+}
+
+// Backlog implements [Feed].
+func (p *partition[T]) Backlog(taken worker.Signal) (messages, bytes int64) {
+	in := &p.intake
+	if in.backlog.messages.Load() == 0 {
+		return 0, 0
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.feeder = taken; p.source.held.Load() {
+		return 0, 0 // it will not be taken, and must not keep the bolt from draining
+	}
+	return in.backlog.messages.Load(), in.backlog.bytes.Load()
+}
+
+// Passed implements [Feed].
+func (p *partition[T]) Passed() uint64 { return p.passed.Load() }
+
+// draw makes the oldest values that were pushed the ones that have gathered.
+func (in *intake[T]) draw() {
+	if in.n > 0 || len(in.fed) == 0 {
+		return
+	}
+	in.contents, in.fed[0], in.fed = in.fed[0], contents[T]{}, in.fed[1:]
+	in.backlog.add(in.load(), -1)
+	in.feeder.Raise()
+}

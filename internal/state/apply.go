@@ -1,0 +1,109 @@
+package state
+
+import (
+	"context"
+	"strings"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// Applier applies tuples to a share.
+type Applier[I any] struct {
+	*Share
+	logic    core.Logic[I]
+	identity func(I) uint64
+	targets  []core.Cell
+}
+
+// NewApplier returns the applier of a share that has been attached.
+func NewApplier[I any](s *Share, logic core.Logic[I], identity func(I) uint64) *Applier[I] {
+	return &Applier[I]{Share: s, logic: logic, identity: identity}
+}
+
+// Begin comes before a run of tuples. It reports whether any may need a cell
+// that is not in memory, so that a Prefetch would pay.
+func (a *Applier[I]) Begin() (lacking bool) {
+	a.tick()
+	for _, p := range a.partitions {
+		lacking = lacking || !p.whole
+	}
+	return lacking
+}
+
+// Prefetch reads the cells that n tuples will need, with one call to each partition.
+func (a *Applier[I]) Prefetch(n int, at func(i int) (I, core.Stamp)) {
+	wanted := map[*partition][]string{}
+	_ = core.Protect(func() error { // a key that panics does so again in its own call
+		for i := range n {
+			var v I
+			v, a.call.Stamp = at(i)
+			keys, hash := a.logic.Keys(&a.call, v)
+			p := a.bolt.partitions[Partition(hash, len(a.bolt.partitions))]
+			for _, key := range keys {
+				if p.lacks(key) {
+					wanted[p] = append(wanted[p], strings.Clone(key))
+				}
+			}
+		}
+		return nil
+	})
+	if len(wanted) > 0 {
+		_ = a.fetch(wanted) // it ends the run if it fails
+	}
+}
+
+// Apply applies a tuple, unless it is a repeat. If it fails or panics, it leaves no trace.
+// The trace is nil unless the tuple has one.
+func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, trace *tuple.Trace) error {
+	s, c := a.Share, &a.call
+	s.retract()
+	c.Context, c.Stamp = ctx, from.Stamp
+	keys, keyHash := a.logic.Keys(c, v)
+	p := s.bolt.partitions[Partition(keyHash, len(s.bolt.partitions))]
+	s.gathered.calls++
+
+	hash := keyHash
+	if a.identity != nil && from.Replayable {
+		hash = a.identity(v)
+	}
+	if hash += from.Position; from.Replayable && p.record.Repeats(&from.Delivery, hash) {
+		s.repeats++
+		p.record.Add(&from.Delivery, hash)
+		return nil
+	}
+
+	a.targets = a.targets[:0]
+	for _, key := range keys {
+		e, err := s.use(p, key, trace)
+		if err != nil {
+			return err
+		}
+		a.targets = append(a.targets, e.cell)
+	}
+	c.Horizon = max(c.Horizon, p.head.Watermark)
+	if err := a.logic.Apply(c, v, a.targets); err != nil {
+		return err
+	}
+	s.unconfirmed, p.head.Newest = s.unconfirmed[:0], max(p.head.Newest, from.Time)
+	if from.Replayable {
+		p.record.Add(&from.Delivery, hash)
+	}
+	return nil
+}
+
+// use readies the cell of a key for a tuple.
+func (s *Share) use(p *partition, key string, trace *tuple.Trace) (e *entry, err error) {
+	if e = p.entries[key]; e == nil || !e.dirty {
+		if e, err = s.activate(p, key); err != nil {
+			return nil, err
+		}
+		s.touch(e)
+		s.memory.use(e, s.call.Now)
+	}
+	if s.current = e; trace != nil {
+		s.noteTraced(e, trace)
+	}
+	return e, nil
+}

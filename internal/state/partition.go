@@ -1,0 +1,125 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// partition is the part of a state that is written as one.
+type partition struct {
+	index int
+	log   *journal.Log
+	head  journal.StateHead
+
+	// entries has the cells that are in memory, and those that have timers.
+	entries map[string]*entry
+	// whole says that every stored cell is in memory.
+	whole bool
+	// stored and timed count the cells that are in the store, and those of them that have timers.
+	stored, timed int64
+	timers        [core.Clocks]timers
+	record        applied.Record
+	outboxes      []*outbox
+	// foreign is the outbox segments of outputs that nothing reads any more.
+	foreign []replay.Entry
+
+	// These are what the next write must have.
+	dirty      []*entry
+	probe, all bool
+	// preloaded is set once the keys that are loaded ahead have been.
+	preloaded bool
+}
+
+func (b *Bolt) recover(ctx context.Context, store replay.Store, name replay.Partition, index int, wipe bool) (*partition, error) {
+	log, err := journal.Claim(ctx, store, name, b.worker.Warner(b.name))
+	if err != nil {
+		return nil, err
+	}
+	p := &partition{index: index, log: log, entries: map[string]*entry{}, whole: true}
+	for _, s := range b.outputs {
+		p.outboxes = append(p.outboxes, &outbox{name: s.Name(), feed: s.Feed(index)})
+	}
+	if wipe {
+		err = log.Clear(ctx)
+	} else {
+		err = p.load(ctx, b.settings.MemoryBytes/b.settings.Partitions)
+	}
+	if p.head.Emitted == nil {
+		p.head.Emitted = map[string]uint64{}
+	}
+	for i := 0; err == nil && i < len(p.outboxes); i++ {
+		err = p.outboxes[i].resume(p.head.Emitted)
+	}
+	return p, err
+}
+
+// load reads the whole partition, and keeps as many cells as there is room for.
+func (p *partition) load(ctx context.Context, room int) error {
+	for stored, err := range p.log.Store.Scan(ctx, p.log.Partition, "") {
+		if err != nil {
+			return fmt.Errorf("partition %s: %w", p.log.Partition.Name, err)
+		}
+		switch {
+		case stored.Key == journal.HeadKey:
+			p.head, err = journal.StateHeads.Decode(stored.Value)
+		case journal.CellKind.Has(stored.Key):
+			err = p.loadCell(stored, &room)
+		case journal.OutboxKind.Has(stored.Key):
+			err = p.loadOutbox(stored)
+		default:
+			err = journal.LoadApplied(&p.record, stored)
+		}
+		if err != nil {
+			return fmt.Errorf("partition %s: an entry of kind %.2s: %w", p.log.Partition.Name, stored.Key, err)
+		}
+	}
+	return nil
+}
+
+func (p *partition) loadCell(stored replay.Entry, room *int) error {
+	c, err := journal.DecodeCell(stored)
+	if err != nil {
+		return err
+	}
+	p.stored++
+	timed := c.Due != core.Timers{}
+	*room -= weight(c.Key, c.Body)
+	if p.whole = *room >= 0; !p.whole && !timed {
+		return nil
+	}
+	e := p.add(c.Key)
+	if e.sum = sumOf(stored.Value); p.whole {
+		e.body = c.Body
+	}
+	p.schedule(e, c.Due)
+	return nil
+}
+
+func (p *partition) loadOutbox(stored replay.Entry) error {
+	name, first, err := journal.ParseOutboxKey(stored.Key)
+	for _, o := range p.outboxes {
+		if o.name == name {
+			o.segments = append(o.segments, segment{first: first, value: stored.Value})
+			return err
+		}
+	}
+	p.foreign = append(p.foreign, stored)
+	return err
+}
+
+func (p *partition) add(key string) *entry {
+	e := &entry{partition: p, key: strings.Clone(key)}
+	p.entries[e.key] = e
+	return e
+}
+
+// sumOf is never zero.
+func sumOf(value []byte) uint64 { return xxh3.Hash(value) | 1 }

@@ -1,0 +1,147 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/state"
+	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+var errSeveralRoots = core.Permanent(errors.New("the tuple is anchored to several messages, and a replay of one of them could not be recognised: " +
+	"declare the bolt AtLeastOnce, or join with a stateful bolt"))
+
+// stateForm is an [eachForm] whose handler applies tuples to durable state, and
+// whose acks wait for the commit.
+type stateForm[I any] struct {
+	*eachForm[I]
+	applier     *state.Applier[I]
+	atLeastOnce bool
+
+	// from has the provenance of each run of tuples with one root, and runs the index into it for each tuple of the batch.
+	roots []tuple.Anchor
+	from  []worker.Provenance
+	runs  []int32
+}
+
+// openState makes the forms of a stateful bolt's tasks.
+func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
+	spec := *b.spec.State
+	kept := state.New(b.name, b.worker, spec.Settings, b.count)
+	b.traits.State, b.traits.Keeps = kept, true
+	b.ends(func(o output) any {
+		s, failure := o.feed(kept, spec.Partitions, above.Timed != "" && above.Untimed == "")
+		if err = errors.Join(err, failure); s != nil {
+			b.traits.Sources = append(b.traits.Sources, s)
+		}
+		return nil
+	})
+	for i := 0; err == nil && i < b.count; i++ {
+		t, share := b.newTask(), kept.Share(i)
+		main, sides := b.ends(func(o output) any { return o.committer(share) })
+		var logic core.Logic[I]
+		if logic, err = spec.Open(spec, above, core.Out[O]{Main: main.(core.Emitter[O]), Sides: sides}); err != nil {
+			break
+		}
+		f := &stateForm[I]{applier: state.NewApplier(share, logic, spec.Identity), atLeastOnce: spec.AtLeastOnce}
+		f.eachForm = newEachForm(t, f.apply)
+		share.Attach(f, logic.Cells)
+		t.form, t.share = f, share
+		t.hooks.end = append(t.hooks.end, func(context.Context) error { return share.End() })
+		t.hooks.closers = append(t.hooks.closers, func() error { share.PassivateAll(); return nil })
+		b.locators = append(b.locators, f.locate)
+	}
+	if err != nil {
+		return fmt.Errorf("bolt %s: %w", b.name, err)
+	}
+	return nil
+}
+
+// prepare looks up where the tuples of a batch come from, and fetches their cells.
+func (f *stateForm[I]) prepare(b *tuple.Batch[I]) {
+	f.roots, f.runs = f.roots[:0], f.runs[:0]
+	var last tuple.Root
+	for i := range b.Tuples {
+		root := b.Tuples[i].Root
+		if root == 0 {
+			root = f.liveRoot(b, i)
+		}
+		if root != last {
+			f.roots, last = append(f.roots, tuple.Anchor{Root: root}), root
+		}
+		f.runs = append(f.runs, int32(len(f.roots)-1))
+	}
+	f.from = slices.Grow(f.from[:0], len(f.roots))[:len(f.roots)]
+	f.worker.Trees.Provenances(f.roots, f.from)
+	if f.applier.Begin() {
+		f.applier.Prefetch(len(b.Tuples), func(i int) (I, core.Stamp) { return b.Tuples[i].Value, f.from[f.runs[i]].Stamp })
+	}
+}
+
+// liveRoot returns one of a joint's trees that is pending, if any is.
+func (f *stateForm[I]) liveRoot(b *tuple.Batch[I], i int) tuple.Root {
+	anchors := anchorsOf(b, i)
+	live := anchors[0].Root
+	if len(anchors) > 1 {
+		f.worker.Trees.Lookup(anchors, func(n int, _ uint64, state acker.State) {
+			if state == acker.Pending {
+				live = anchors[n].Root
+			}
+		})
+	}
+	return live
+}
+
+func (f *stateForm[I]) apply(ctx context.Context, v I) error {
+	i := f.watch.index
+	from := &f.from[f.runs[i]]
+	if !from.Pending {
+		return nil // a stray, whose message may have settled and left the record
+	}
+	var trace *tuple.Trace
+	if f.current != nil {
+		trace = &f.current.Trace
+	}
+	if f.atLeastOnce {
+		from.Replayable = false
+	} else if f.batch.Tuples[i].Root == 0 && f.batch.Sole(i) == 0 {
+		return errSeveralRoots
+	}
+	return f.applier.Apply(ctx, v, from, trace)
+}
+
+func (f *stateForm[I]) rest(time.Time, bool) time.Time { return f.applier.Rest() }
+
+func (f *stateForm[I]) full() bool { return f.applier.Full() }
+
+func (f *stateForm[I]) flush() { f.applier.Hurry() }
+
+func (f *stateForm[I]) locate(found func(tuple.Root, Spot)) {
+	f.applier.Census(func(root tuple.Root) { found(root, Spot{f.index, status.Held, "for a commit"}) })
+}
+
+// Call implements [state.Host].
+func (f *stateForm[I]) Call(call func(context.Context) error) error {
+	f.watch.begin(0, func(int, time.Duration) {})
+	defer f.watch.end()
+	return core.Protect(func() error { return call(f.watch.ctx) })
+}
+
+// Block implements [state.Host].
+func (f *stateForm[I]) Block(wait func()) { f.watch.block(wait) }
+
+// Failed implements [state.Host].
+func (f *stateForm[I]) Failed(warning string, err error) {
+	if !f.aborted() {
+		failure := f.failure(err)
+		f.stats.Failed(failure)
+		f.worker.Warn(f.bolt, warning, "task", f.index, "error", failure.Err)
+	}
+}
