@@ -1,16 +1,21 @@
 package main
 
 import (
+	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/proctest"
+	"github.com/holdfast/holdfast/internal/redisserver"
 )
 
 func TestMain(m *testing.M) { proctest.Main(m, main) }
@@ -48,13 +53,64 @@ func counts(t *testing.T, p *proctest.Process) (got map[string]int, total int) {
 func TestTheKingJamesBible(t *testing.T) {
 	path, want := bible(t)
 	for replays, flags := range map[string][]string{
-		`0`:     nil,
-		`\d{4}`: {"--fail-rate", "0.1", "--tasks", "split=3,count=5"},
+		`0, dead 0`: nil,
+		`\d{4}, dead 0, duplicates recognised \d+`: {"--fail-rate", "0.1", "--tasks", "split=3,count=5"},
 	} {
-		p := proctest.Run(t, append(flags, path)...).Want(0, `accepted 31102, completed 31102, replayed `+replays+`, dead 0`)
+		p := proctest.Run(t, append(flags, path)...).Want(0, `accepted 31102, completed 31102, replayed `+replays+` in`)
 		if got, total := counts(t, p); total != 789_634 || len(got) != 28_856 || got["the"] != 62_051 || !maps.Equal(got, want) {
 			t.Errorf("with %v: %d words, %d distinct, the: %d", flags, total, len(got), got["the"])
 		}
+	}
+}
+
+// lines returns the distinct lines of a text.
+func lines(text string) []string { return slices.Compact(slices.Sorted(strings.Lines(text))) }
+
+func cleanLines(counts map[string]int) []string {
+	var text strings.Builder
+	for word, n := range counts {
+		fmt.Fprintf(&text, "%s: %d\n", word, n)
+	}
+	return lines(text.String())
+}
+
+func TestTenKillsAndFailuresChangeNoCount(t *testing.T) {
+	path, want := bible(t)
+	for name, store := range map[string]string{"file": filepath.Join(t.TempDir(), "store.db"), "redis": redisserver.ForTest(t).URL()} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var printed strings.Builder
+			for kills := 0; kills <= 10; kills++ {
+				p := proctest.Run(t, "--store", store, "--fail-rate", "0.1", "--rate", map[bool]string{true: "5000", false: "0"}[kills < 10], path)
+				switch p.Stderr.Await("a tuple failed|resuming"); kills {
+				case 10:
+					p.Want(0, "resuming an earlier run")
+				default:
+					time.Sleep(rand.N(500 * time.Millisecond)) // ten of these are too short for the whole text
+					p.Kill()
+				}
+				printed.WriteString(p.Stdout.String())
+			}
+			if got := lines(printed.String()); !slices.Equal(got, cleanLines(want)) {
+				t.Errorf("got %d distinct lines that differ from the clean run's %d", len(got), len(want))
+			}
+		})
+	}
+}
+
+func TestAPatternShardsAndEmptyLines(t *testing.T) {
+	prefix := filepath.Join(t.TempDir(), "counts")
+	args := []string{"--pattern", "[^a-zA-Z']+", "--output", prefix, "--shards", "3", "-"}
+	proctest.Command{Args: args, Stdin: strings.NewReader("'Tis, a b;c\n\n \na-d")}.Start(t).Want(0, "empty-lines 2")
+	var all []byte
+	for i := range 3 {
+		text, err := os.ReadFile(fmt.Sprintf("%s-%05d-of-00003", prefix, i))
+		if all = append(all, text...); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := lines(string(all)); !slices.Equal(got, cleanLines(map[string]int{"'Tis": 1, "a": 2, "b": 1, "c": 1, "d": 1})) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -77,6 +133,7 @@ func TestAnInterruptedCountPrintsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Stderr.Await("a tuple failed")
+	p.Stderr.Await("words_per_second=[1-9]")
 	p.Signal(syscall.SIGINT)
 	if p.Want(130, "interrupted"); p.Stdout.String() != "" {
 		t.Errorf("got %q", p.Stdout)
@@ -88,5 +145,6 @@ func TestBadInput(t *testing.T) {
 	proctest.Run(t, "missing.txt").Want(1, "missing.txt: no such file")
 	proctest.Run(t, ".").Want(1, "is a folder")
 	proctest.Run(t, "--fail-rate", "2", "-").Want(1, "from 0 to 1")
+	proctest.Run(t, "--pattern", "[", "-").Want(1, "--pattern: .*missing closing")
 	proctest.Run(t, "--tasks", "split=0", "-").Want(1, "split has 0 tasks")
 }

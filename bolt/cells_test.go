@@ -1,0 +1,53 @@
+package bolt
+
+import (
+	"bytes"
+	"context"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/core"
+)
+
+func logicOf[I, O any](f *testing.F, b Bolt[I, O]) core.Logic[I] {
+	spec := *core.Sealed[core.Bolt[I, O]](b).Open().State
+	logic, err := spec.Open(spec, core.Circumstances{}, core.Out[O]{})
+	if err != nil {
+		f.Fatal(err)
+	}
+	return logic
+}
+
+func FuzzDecodeCells(f *testing.F) {
+	keyed := Keyed(itself[string], func(_ context.Context, v string, s *State[string, []string], _ *Out[None]) error {
+		s.Value = append(s.Value, v)
+		s.SetTimer(v, time.Unix(1, 0))
+		return nil
+	}, &KeyOptions[string, []string, None]{OnTimer: func(context.Context, string, *State[string, []string], *Out[None]) error { return nil }})
+	logics := []core.Logic[string]{logicOf(f, keyed), logicOf(f, Window(Sessions(time.Second), Count[string]()))}
+	call := &core.Call{Context: f.Context(), Now: core.Now()}
+	for _, logic := range logics {
+		cell, _ := logic.Open(call, "key", nil)
+		logic.Keys(call, "key")
+		if err := logic.Apply(call, "key", []core.Cell{cell}); err != nil {
+			f.Fatal(err)
+		}
+		stored, _ := cell.Append(nil)
+		f.Add(stored)
+	}
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		for _, logic := range logics {
+			cell, err := logic.Open(call, "key", stored)
+			if err != nil {
+				continue
+			}
+			once, _ := cell.Append(nil)
+			if cell, err = logic.Open(call, "key", once); err != nil {
+				t.Fatal(err)
+			}
+			if twice, _ := cell.Append(nil); !bytes.Equal(once, twice) {
+				t.Fatalf("%x came back as %x", once, twice)
+			}
+		}
+	})
+}

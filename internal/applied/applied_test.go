@@ -1,0 +1,92 @@
+package applied
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/google/uuid"
+	"pgregory.net/rapid"
+)
+
+type stored map[string][]byte
+
+func (s stored) save(r *Record) {
+	r.Save(func(key string) { delete(s, key) }, func(int) []byte { return nil }, func(key string, body []byte) { s[key] = body })
+}
+
+func TestARecordAgreesWithPlainCountsThroughSavesLoadsAndTrims(t *testing.T) {
+	type tuple struct {
+		Delivery
+		hash uint64
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		r, store, brought := new(Record), stored{}, map[tuple]int{}
+		seqs, floors := []uint64{0, 1, 2, 255, 256, 257, 600}, map[uuid.UUID]Floor{}
+		source := rapid.SampledFrom([]uuid.UUID{{1}, {2}})
+		trim := func() { r.Trim(func(source uuid.UUID) (Floor, bool) { return floors[source], true }) }
+		arrive := func(t *rapid.T) {
+			in := tuple{Delivery{source.Draw(t, "source"), rapid.SampledFrom(seqs).Draw(t, "seq"), rapid.Uint64Max(2).Draw(t, "id")}, rapid.Uint64Max(1).Draw(t, "hash")}
+			if floors[in.Source].Settled(in.Seq) {
+				return
+			}
+			most := 0
+			for other := in; other.ID < in.ID+3; other.ID++ {
+				most = max(most, brought[tuple{Delivery{in.Source, in.Seq, other.ID % 3}, in.hash}])
+			}
+			if got := r.Repeats(&in.Delivery, in.hash); got != (brought[in] < most) {
+				t.Fatalf("Repeats is %v, with %d of %d brought", got, brought[in], most)
+			}
+			r.Add(&in.Delivery, in.hash)
+			brought[in]++
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"arrive": arrive, "arrive again": arrive, "and again": arrive,
+			"save": func(*rapid.T) { store.save(r) },
+			"restore": func(*rapid.T) {
+				clear(store)
+				r.Unsave()
+			},
+			"reload": func(t *rapid.T) {
+				store.save(r)
+				r = new(Record)
+				for _, key := range rapid.Permutation(slices.Sorted(maps.Keys(store))).Draw(t, "order") {
+					if err := r.Load(key, store[key]); err != nil {
+						t.Fatal(err)
+					}
+				}
+			},
+			"trim": func(t *rapid.T) {
+				id := source.Draw(t, "source")
+				floor := Floor{Below: max(floors[id].Below, rapid.SampledFrom(seqs).Draw(t, "below"))}
+				for _, seq := range seqs {
+					if !floors[id].Settled(seq) && rapid.Bool().Draw(t, "excepted") {
+						floor.Except = append(floor.Except, seq)
+					}
+				}
+				floors[id] = floor
+				trim()
+			},
+		})
+		floors = map[uuid.UUID]Floor{{1}: {Below: 1000}, {2}: {Below: 1000}}
+		trim()
+		if store.save(r); len(store) > 0 || r.Tuples() > 0 {
+			t.Fatalf("%d tuples and the entries %v are left", r.Tuples(), slices.Collect(maps.Keys(store)))
+		}
+	})
+}
+
+func FuzzLoad(f *testing.F) {
+	var r Record
+	store := stored{}
+	r.Add(&Delivery{Seq: 300, ID: 1}, 5)
+	store.save(&r)
+	f.Add(store["0"], false)
+	f.Add(store["0"][1:], true)
+	f.Fuzz(func(t *testing.T, body []byte, loose bool) {
+		var r Record
+		if r.Load(map[bool]string{true: loosePrefix, false: "1"}[loose], body) == nil && r.Tuples()*entryBytes > len(body) {
+			t.Fatalf("%d bytes gave %d tuples", len(body), r.Tuples())
+		}
+	})
+}
