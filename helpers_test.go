@@ -113,6 +113,12 @@ func (s *seen[T]) all() []T {
 	return slices.Clone(s.values)
 }
 
+func (s *seen[T]) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.values = nil
+}
+
 func (s *seen[T]) sink() bolt.Bolt[T, bolt.None] {
 	return bolt.Sink(func(_ context.Context, v T) error {
 		s.add(v)

@@ -43,6 +43,18 @@ func TasksOf(component string, n int) RunOption {
 	return func(c *engine.Config) { c.Tasks[component] = n }
 }
 
+// Components makes this worker run only some spouts and bolts, and leave the
+// rest to other workers on the same Redis. By default it runs them all.
+func Components(names ...string) RunOption { return func(c *engine.Config) { c.Components = names } }
+
+// MaxWorkers keeps this worker on standby while each of its components has n workers
+// that joined before it. It takes over when one goes. Spouts that run on every worker run on a standby too.
+func MaxWorkers(n int) RunOption { return func(c *engine.Config) { c.MaxWorkers = n } }
+
+// Lease sets how long a worker that is frozen or cut off from Redis keeps its partitions.
+// One whose process has died loses them at once. The default is 5 seconds.
+func Lease(d time.Duration) RunOption { return func(c *engine.Config) { c.Lease = d } }
+
 // Logger sets where the engine logs. The default is [slog.Default]. Payloads are
 // never logged, though a handler's own errors are.
 func Logger(log *slog.Logger) RunOption { return func(c *engine.Config) { c.Log = log } }

@@ -22,14 +22,20 @@ var (
 	// stop. Their messages stay pending, and are charged no attempt.
 	ErrDrainTimeout = engine.ErrDrainTimeout
 	// ErrIncompatible means that the topology has changed in a way that would
-	// strand or misread stored messages or state. Nothing has run, and nothing is lost.
+	// strand or misread stored messages or state, or that the running workers could not
+	// work with. Nothing has run, and nothing is lost.
 	ErrIncompatible = engine.ErrIncompatible
+	// ErrRunning means that another worker has the run, and that it cannot be shared.
+	ErrRunning = engine.ErrRunning
 	// ErrStuck means that a handler or a spout went on after its context was
 	// cancelled. Its goroutine is still running.
 	ErrStuck = task.ErrStuck
 )
 
 // Run runs the topology, with its pending messages in store.
+//
+// On a Redis store, the workers that run the same topology form a group, and share
+// its partitions and its tuples.
 //
 // If all its sources are bounded, Run returns nil once every message has
 // completed and each bolt has had its end of input. Otherwise it runs until ctx
@@ -69,7 +75,7 @@ func (t *Topology) start(ctx context.Context, store replay.Store, options []RunO
 // running. It stays open if Run fails before that.
 func (t *Topology) Ready() <-chan struct{} { return t.ready }
 
-// Stats tells what has become of a run's messages.
+// Stats tells what has become of a run's messages on this worker.
 type Stats struct {
 	// Accepted is the messages that spouts have emitted in this run, and Completed
 	// those whose trees were acked, counting any that an earlier run accepted.

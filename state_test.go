@@ -412,7 +412,7 @@ func TestTheLifeOfAKey(t *testing.T) {
 			time.Sleep(time.Until(began.Add(seconds * time.Second)))
 			synctest.Wait()
 			equalSlices(t, fmt.Sprint("until second ", int(seconds)), slices.Sorted(slices.Values(log.all())), slices.Sorted(slices.Values(want)))
-			log = seen[string]{}
+			log.reset()
 		}
 		w := restart()
 		step(1, []string{"a", "a remind", "b"}, "activate p0", "activate a0", "activate b0")

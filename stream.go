@@ -9,7 +9,6 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/source"
-	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/task"
 	"github.com/holdfast/holdfast/spout"
 	"github.com/holdfast/holdfast/transport"
@@ -67,14 +66,14 @@ func Bolt[I, O any](in Stream[I], name string, b bolt.Bolt[I, O], options ...Opt
 		if spec.Tasks != 0 && tasks != spec.Tasks {
 			return fmt.Errorf("bolt %s has one task for each of its %d files, and cannot have %d", name, spec.Tasks, tasks)
 		}
-		runner := task.New(name, spec, tasks, output)
+		runner := task.New(name, spec, tasks, spec.State != nil || slices.ContainsFunc(in.feeds, func(f feed[I]) bool { return !f.grouping.Shuffled() }), output)
 		for _, side := range c.sides {
 			side.attach(runner)
 		}
 		wired := engine.Bolt{Runner: runner}
 		for _, f := range in.feeds {
 			if kept := spec.State; kept != nil {
-				f.grouping = transport.ByKey(state.Routing(kept.Hash, kept.Partitions))
+				f.grouping = transport.ByPartition(kept.Hash)
 			}
 			f.output.Subscribe(name, runner.Queue(), f.grouping)
 			wired.Reads = append(wired.Reads, f.from.name)

@@ -36,9 +36,7 @@ func wantWindows(t *testing.T, out *seen[tally], origin time.Time, want ...strin
 		got = append(got, fmt.Sprintf("%v-%v:%d%s", r.Start.Sub(origin).Seconds(), r.End.Sub(origin).Seconds(), r.Value, map[bool]string{false: "?"}[r.Final]))
 	}
 	equalSlices(t, "results", got, want)
-	out.mu.Lock()
-	defer out.mu.Unlock()
-	out.values = nil
+	out.reset()
 }
 
 func send(t *testing.T, inbox *spout.Inbox[int], values ...int) {

@@ -117,6 +117,17 @@ func (p *Pool) Fail(root tuple.Root, cause error) {
 	p.fail(s, root, cause)
 }
 
+// FailAll fails every tree whose tag is chosen.
+func (p *Pool) FailAll(chosen func(tag uint64) bool, cause error) {
+	p.each(func(s *shard) {
+		for root := range s.ledger.Overdue(p.deadline()) {
+			if tag, _ := s.ledger.Lookup(root); chosen(tag) {
+				p.fail(s, root, cause)
+			}
+		}
+	})
+}
+
 func (p *Pool) fail(s *shard, root tuple.Root, cause error) {
 	if tag, before := s.ledger.Fail(root); before == Pending {
 		p.failed.Add(1)

@@ -72,7 +72,8 @@ type Number interface {
 }
 
 // Sum returns an [Aggregate] of the sum of each key's numbers. A value that would
-// make an integer overflow is not added, and its message becomes a dead letter.
+// make an integer overflow is not added, and its message becomes a dead letter. If only
+// the sum of a sliding window overflows, a dead letter takes the place of its result.
 func Sum[I any, K comparable, N Number](key func(I) K, number func(I) N) Bolt[I, Result[K, N]] {
 	return aggregate("Sum", key, Aggregator[I, N, N]{
 		Add: func(sum N, v I) N { return plus(sum, number(v)) }, Merge: plus[N], Result: itself[N],

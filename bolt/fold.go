@@ -33,6 +33,8 @@ type fold[I any, K comparable, A, O any] struct {
 	grid       window.Grid
 	gap, count int64
 	clock      core.Clock
+	// version is that of the latest result of a count window.
+	version int64
 
 	// names and ranges say where the value at hand goes, and at is its time.
 	names  []string
@@ -66,7 +68,9 @@ func (f *fold[I, K, A, O]) configure(run core.Circumstances) (err error) {
 	if f.codec, err = tuple.NewCodec[A](); err != nil {
 		return fmt.Errorf("its state: %w", err)
 	}
-	f.clock = core.ProcessingClock
+	if f.clock = core.ProcessingClock; f.codec.Check != nil && f.codec.Plain {
+		f.checkAccumulators()
+	}
 	if w := f.spec.Windows; w != nil {
 		f.grid, f.gap, f.count = window.Grid{Size: int64(w.Size), Slide: int64(w.Slide)}, int64(w.Gap), int64(w.Count)
 		if !w.Processing && w.Count == 0 && run.Timed != "" {
@@ -80,10 +84,27 @@ func (f *fold[I, K, A, O]) configure(run core.Circumstances) (err error) {
 		return fmt.Errorf("%s has event time and %s has none: give all the spouts above it EventTime, or window by ProcessingTime", run.Timed, run.Untimed)
 	case f.clock != core.EventClock && f.spec.Late != nil:
 		return errors.New("it has a late output, and only windows in event time have late values")
+	case f.spec.Late != nil && f.out.Sides[f.spec.LateTag] == nil:
+		return errors.New("its late output is not wired: pass the tag to holdfast.Side")
 	case f.merge == nil && (f.gap > 0 || f.grid.Slide < f.grid.Size):
 		return errors.New("its aggregator needs Merge for sliding or session windows")
 	}
 	return nil
+}
+
+// checkAccumulators makes a value fail that would leave one which cannot be stored, rather than its commit.
+func (f *fold[I, K, A, O]) checkAccumulators() {
+	add, merge, scratch := f.add, f.merge, new(A)
+	checked := func(acc A) A {
+		*scratch = acc
+		if err := f.codec.Check(scratch); err != nil {
+			panic(Permanent(err))
+		}
+		return acc
+	}
+	if f.add = func(acc A, v I) A { return checked(add(acc, v)) }; merge != nil {
+		f.merge = func(a, b A) A { return checked(merge(a, b)) }
+	}
 }
 
 // locate finds the cells of a value, and its range in each.
@@ -117,7 +138,7 @@ func (f *fold[I, K, A, O]) apply(c *core.Call, v I, cells []core.Cell) error {
 			return err
 		}
 	}
-	if f.codec.Check != nil { // a value that cannot be stored must fail now, and not its commit
+	if f.codec.Check != nil && !f.codec.Plain { // the whole accumulator would take too long
 		if err := f.codec.Check(new(f.add(f.create(), v))); err != nil {
 			return Permanent(err)
 		}

@@ -199,3 +199,11 @@ func (cell *keyCell[K, S, O]) End(c *core.Call) error {
 func (cell *keyCell[K, S, O]) Passivate(c *core.Call) {
 	cell.keyed.OnPassivate(c.Context, cell.key, cell.value)
 }
+
+func (cell *keyCell[K, S, O]) Discard(_ *core.Call, clock core.Clock) {
+	if i := slices.IndexFunc(cell.timers, func(t keyTimer) bool { return t.clock == clock }); i >= 0 {
+		cell.timers = slices.Delete(cell.timers, i, i+1)
+	} else {
+		cell.clear()
+	}
+}

@@ -59,8 +59,8 @@ type KeyOptions[K comparable, S, O any] struct {
 	// ExpireAfter, if set, deletes a key when it has had no tuple for that long.
 	ExpireAfter time.Duration
 
-	// OnTimer is called when a timer is due. After an error it is called again each
-	// second. At the end of a bounded input, each timer that is still set fires once.
+	// OnTimer is called when a timer is due. After an error it is called again each second, unless
+	// that is [Permanent], which leaves a dead letter. At the end of a bounded input, each timer that is still set fires once.
 	OnTimer func(ctx context.Context, name string, state *State[K, S], out *Out[O]) error
 	// OnTick is called for every key, also those that have been evicted, at the interval Tick. An error is logged.
 	Tick   time.Duration

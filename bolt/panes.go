@@ -145,20 +145,19 @@ func (p *panes[I, K, A, O]) Fire(c *core.Call, clock core.Clock) error {
 
 func (p *panes[I, K, A, O]) End(c *core.Call) error {
 	key, err := p.fold.keyOf(c.Key)
-	if err != nil {
-		return err
+	if err == nil && len(p.list) > 0 {
+		p.emitWindow(c, key, p.firstWindow(), true)
+		p.dropFirstWindow()
 	}
-	// A copy is worked off, so that a panic leaves all the windows.
-	rest := p
-	if len(p.list) > 1 || p.fold.grid.Slide < p.fold.grid.Size {
-		rest = &panes[I, K, A, O]{fold: p.fold, list: slices.Clone(p.list)}
+	return err
+}
+
+func (p *panes[I, K, A, O]) Discard(_ *core.Call, clock core.Clock) {
+	if p.early != 0 && p.early == p.Due()[core.ProcessingClock] && clock == core.ProcessingClock {
+		p.early, p.base, p.redo = 0, nil, nil
+	} else if len(p.list) > 0 {
+		p.dropFirstWindow()
 	}
-	for len(rest.list) > 0 {
-		rest.emitWindow(c, key, rest.firstWindow(), true)
-		rest.dropFirstWindow()
-	}
-	*p = panes[I, K, A, O]{fold: p.fold}
-	return nil
 }
 
 // firstWindow returns a window's number in a grid, or else its pane's index.
@@ -213,7 +212,11 @@ func (p *panes[I, K, A, O]) emitWindow(c *core.Call, key K, k int64, final bool)
 		only := &p.list[k]
 		start, end, r.Value, r.Version = core.Time(only.First), core.Time(only.Last), only.acc, only.values
 	}
-	if r.Start, r.End = start.Std(), end.Std(); final {
+	if r.Start, r.End = start.Std(), end.Std(); f.count > 0 {
+		// Nothing else tells a key's windows apart.
+		f.version = max(f.version+1, int64(c.Now))
+		r.Version = f.version
+	} else if final {
 		r.Version++
 	}
 	if f.clock == core.EventClock {

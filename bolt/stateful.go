@@ -19,7 +19,7 @@ func stateful[I any, K comparable, O any](key func(I) K, open func(core.State[I,
 	}
 	return seal(core.Bolt[I, O]{State: &core.State[I, O]{
 		Settings: core.Settings{Partitions: core.DefaultPartitions, MemoryBytes: defaultStateBytes},
-		Hash:     tuple.Hasher(key), Identity: tuple.Hasher(itself[I]), Open: open,
+		Hash:     tuple.Hasher(key), Identity: tuple.Hasher(itself[I]), Blind: tuple.Unhashed[I](), Open: open,
 	}})
 }
 
@@ -59,7 +59,7 @@ func (b Bolt[I, O]) Memory(bytes int) Bolt[I, O] {
 // above add something that differs each time, such as a timestamp. By default it
 // goes by the whole value. The identity needs to be distinct only within a message.
 func (b Bolt[I, O]) Identity(identity func(I) string) Bolt[I, O] {
-	return b.withState("an identity function", identity != nil, func(s *core.State[I, O]) { s.Identity = tuple.Hasher(identity) })
+	return b.withState("an identity function", identity != nil, func(s *core.State[I, O]) { s.Identity, s.Blind = tuple.Hasher(identity), nil })
 }
 
 // AtLeastOnce makes a stateful bolt apply replays too, and so keep no record of its
@@ -78,7 +78,7 @@ func (b Bolt[I, O]) Early(every time.Duration) Bolt[I, O] {
 // Without one, their messages become dead letters.
 func (b Bolt[I, O]) Late(side *Side[I]) Bolt[I, O] {
 	return b.withState("a side output for late values", side != nil, func(s *core.State[I, O]) {
-		s.Late = func(out core.Out[O], v I) { side.Emit(&Out[O]{out}, v) }
+		s.Late, s.LateTag = func(out core.Out[O], v I) { side.Emit(&Out[O]{out}, v) }, side
 	})
 }
 
@@ -107,7 +107,9 @@ func (c *keyCodec[K]) name(key K) string {
 		return *text
 	}
 	var err error
-	c.key = key
+	if c.key = key; key == *new(K) {
+		c.key = *new(K) // the two zeros of a float are one key
+	}
 	if c.buffer, err = c.Encode(c.buffer[:0], &c.key); err != nil {
 		panic(Permanent(fmt.Errorf("the key: %w", err)))
 	}

@@ -14,12 +14,14 @@
 //	drop        the tuple vanishes before the bolt gets it
 //	drop-acks   the ack vanishes on its way to the acker
 //
-// There are two more places:
+// There are three more places:
 //
 //	@store:error      a write to the pending store is refused
 //	@store:drop-acks  a write is made, but its reply is lost
 //	@store:slow       each write first waits for a duration
 //	@acker:wipe       a shard forgets its trees, at once and then at this interval
+//	@link:drop        a frame to another worker vanishes
+//	@link:duplicate   a frame to another worker is sent twice
 //
 // The item seed=N makes each task's choices repeat from run to run. Without it
 // a seed is picked, and logged. A topology that is run without an [Injector]

@@ -69,7 +69,7 @@ func (i *Injector) apply(s *spec) error {
 		return nil
 	}
 	for place := range s.places {
-		if !slices.Contains(target.Bolts, place) && !slices.Contains([]string{everyBolt, storePlace, ackerPlace}, place) {
+		if !slices.Contains(target.Bolts, place) && !slices.Contains([]string{everyBolt, storePlace, ackerPlace, linkPlace}, place) {
 			return fmt.Errorf("faults: there is no bolt %q, only %s", place, strings.Join(target.Bolts, ", "))
 		}
 	}
@@ -107,6 +107,17 @@ func (a attachment) Active() string {
 		return s.text
 	}
 	return ""
+}
+
+func (a attachment) Copies() int {
+	switch m := a.spec.Load().places[linkPlace]; {
+	case m == nil:
+	case below(rand.Uint64(), m.drop):
+		return 0
+	case below(rand.Uint64(), m.duplicate):
+		return 2
+	}
+	return 1
 }
 
 func wait(ctx context.Context, d time.Duration) error {

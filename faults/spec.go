@@ -12,11 +12,12 @@ const (
 	everyBolt  = "*"
 	storePlace = "@store"
 	ackerPlace = "@acker"
+	linkPlace  = "@link"
 )
 
 // mix is the faults of one place.
 type mix struct {
-	err, panics, hang, flaky, poison, forget, drop, dropAcks float64
+	err, panics, hang, flaky, poison, forget, drop, dropAcks, duplicate float64
 
 	slow, wipe time.Duration
 }
@@ -73,6 +74,8 @@ func (m *mix) set(place, kind, amount string) (err error) {
 	switch place {
 	case storePlace:
 		shares, kinds = map[string]*float64{"error": &m.err, "drop-acks": &m.dropAcks}, "error, drop-acks and slow"
+	case linkPlace:
+		shares, durations, kinds = map[string]*float64{"drop": &m.drop, "duplicate": &m.duplicate}, nil, "drop and duplicate"
 	case ackerPlace:
 		shares, durations, kinds = nil, map[string]*time.Duration{"wipe": &m.wipe}, "wipe"
 	}

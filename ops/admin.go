@@ -74,7 +74,7 @@ func (a *Admin) ready(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	switch s := run.Status(); {
-	case s.State == "stopping":
+	case s.State == "stopping", s.State == "evicted":
 		http.Error(w, s.State, http.StatusServiceUnavailable)
 	case s.Store.Down:
 		http.Error(w, "the store is not taking writes", http.StatusServiceUnavailable)

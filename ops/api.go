@@ -28,14 +28,14 @@ type endpoint func(r *http.Request, run *engine.Run) (any, error)
 
 func (a *Admin) endpoints() map[string]endpoint {
 	pause := func(paused bool) endpoint {
-		return func(_ *http.Request, run *engine.Run) (any, error) {
-			run.Pause(paused)
-			return run.Status(), nil
+		return func(r *http.Request, run *engine.Run) (any, error) {
+			err := run.Pause(r.Context(), paused)
+			return run.Status(), err
 		}
 	}
 	return map[string]endpoint{
-		"GET /api/status": func(_ *http.Request, run *engine.Run) (any, error) {
-			s := run.Status()
+		"GET /api/status": func(r *http.Request, run *engine.Run) (any, error) {
+			s := run.GroupStatus(r.Context())
 			s.Jaeger, s.Service = a.config.Jaeger, a.config.Service
 			return s, nil
 		},
@@ -117,7 +117,7 @@ func resolveDead(redrive bool) endpoint {
 		match := inspect.Matcher(selection.IDs...)
 		err := run.DeadLetters(r.Context(), func(letter replay.DeadLetter) bool {
 			if selection.All || match(letter.ID) {
-				chosen = append(chosen, replay.DeadLetter{ID: letter.ID})
+				chosen = append(chosen, replay.DeadLetter{ID: letter.ID, Source: letter.Source})
 			}
 			return true
 		})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/redis/go-redis/v9"
 	"go.etcd.io/bbolt"
 )
 
@@ -184,5 +185,7 @@ func (f *file) Owner(_ context.Context, p Partition) (uint64, string, error) {
 	})
 	return owner.epoch, owner.token, err
 }
+
+func (*file) Redis() redis.UniversalClient { return nil }
 
 func (f *file) Close() error { return f.db.Close() }

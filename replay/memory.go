@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Memory returns a store that lasts as long as the process. It replays failed
@@ -118,5 +120,7 @@ func (m *memory) Owner(_ context.Context, p Partition) (uint64, string, error) {
 	defer m.mu.Unlock()
 	return part.epoch, part.token, nil
 }
+
+func (*memory) Redis() redis.UniversalClient { return nil }
 
 func (*memory) Close() error { return nil }

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/breaker"
 )
 
 var (
@@ -69,7 +71,7 @@ func (r *redisStore) list(ctx context.Context, p Partition) error {
 
 func (r *redisStore) Claim(ctx context.Context, p Partition, token string) (epoch uint64, err error) {
 	fence, _ := partitionKeys(p)
-	err = persist(ctx, func() error {
+	err = breaker.Persist(ctx, func() error {
 		if err := r.list(ctx, p); err != nil {
 			return err
 		}
@@ -219,6 +221,8 @@ func (r *redisStore) Owner(ctx context.Context, p Partition) (uint64, string, er
 	epoch, _ := strconv.ParseUint(fence["epoch"], 10, 64) // with no fence it is zero
 	return epoch, fence["token"], err
 }
+
+func (r *redisStore) Redis() redis.UniversalClient { return r.client }
 
 func (r *redisStore) Close() error {
 	if err := r.close(); err != nil {

@@ -91,7 +91,7 @@ func (s *servers) checkAll(ctx context.Context) error {
 			if !errors.Is(err, errLoading) || ctx.Err() != nil {
 				return describe(c, err)
 			}
-			time.Sleep(callPause)
+			time.Sleep(replicaPatience / 10)
 		}
 	}
 	_, err := interruptibly(ctx, func() (none struct{}, _ error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,9 +19,6 @@ const (
 	writePatience   = time.Second
 	slowestPerByte  = 200 * time.Nanosecond
 	replicaPatience = 500 * time.Millisecond
-	// Other calls are repeated for callPatience, since their callers do not.
-	callPatience = 15 * time.Second
-	callPause    = 50 * time.Millisecond
 )
 
 var errNoReplica = errors.New("no replica has confirmed the write: bring one back, or restart the worker to go on without")
@@ -148,32 +144,11 @@ func (s *servers) script(ctx context.Context, source string, keys []string, byte
 }
 
 func read[T any](ctx context.Context, s *servers, key string, do func(context.Context, *redis.Client) (T, error)) (result T, err error) {
-	err = persist(ctx, func() (err error) {
+	err = breaker.Persist(ctx, func() (err error) {
 		result, err = call(ctx, s, key, func(c *redis.Client, _ *server) (T, error) { return do(ctx, c) })
 		return err
 	})
 	return result, err
-}
-
-// persist repeats a call through a short outage.
-func persist(ctx context.Context, do func() error) error {
-	for deadline := time.Now().Add(callPatience); ; {
-		err := do()
-		if err == nil || denied(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-time.After(callPause):
-		case <-ctx.Done():
-			return err
-		}
-	}
-}
-
-// denied reports whether the user lacks a right. Inside a script that is a plain ERR.
-func denied(err error) bool {
-	return redis.IsAuthError(err) || redis.IsPermissionError(err) ||
-		strings.Contains(err.Error(), "The user executing the script") || strings.Contains(err.Error(), "ACL failure")
 }
 
 func describe(c *redis.Client, err error) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // The errors of a store. A running topology stops at one that says that its data
@@ -44,6 +46,10 @@ type Store interface {
 	Topologies(ctx context.Context) ([]string, error)
 	// Owner returns the latest claim on a partition, or a zero epoch if there was none.
 	Owner(ctx context.Context, p Partition) (epoch uint64, token string, err error)
+	// Redis returns the client through which the workers on this store form groups,
+	// or nil if the store serves one worker at a time.
+	Redis() redis.UniversalClient
+
 	// Close releases the store. No topology may be running on it.
 	Close() error
 }

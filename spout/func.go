@@ -26,7 +26,7 @@ var (
 func Func[T any](run func(ctx context.Context, out *Out[T]) error) Source[T] {
 	return newSource(func(tasks int) (core.Plan[T], error) {
 		return core.Plan[T]{
-			Input: core.Input{Partitions: numbered(tasks), Divisible: true},
+			Input: core.Input{Partitions: numbered(tasks), Divisible: true, Restarts: true},
 			Run:   func(ctx context.Context, _ int, in core.Intake[T]) error { return run(ctx, &Out[T]{in}) },
 		}, nil
 	})

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -141,21 +142,32 @@ func HTTP[T any](address, pattern string, decode func(r *http.Request, body []by
 			Handler:           http.NewCrossOriginProtection().Handler(mux),
 			ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
 		}
-		var listener net.Listener
-		var log *slog.Logger
+		// The server outlives a run of the spout, which begins anew if the worker has to rejoin its group.
+		var serve func()
+		failed := make(chan error, 1)
 		open := func(_ context.Context, env core.Env) (release func(), err error) {
-			if listener, err = listen(address); err != nil {
+			listener, err := listen(address)
+			if err != nil {
 				return nil, err
 			}
-			log, server.ErrorLog = env.Log, slog.NewLogLogger(env.Log.Handler(), slog.LevelWarn)
-			return func() { _ = listener.Close() }, nil // the server may have closed it
+			server.ErrorLog = slog.NewLogLogger(env.Log.Handler(), slog.LevelWarn)
+			serve = sync.OnceFunc(func() {
+				env.Log.Info("listening", "url", "http://"+listener.Addr().String())
+				go func() { failed <- server.Serve(listener) }()
+			})
+			return func() { shutDown(server, listener) }, nil
 		}
 		run := func(ctx context.Context, _ int, in core.Intake[T]) error {
 			inbox.attach(in)
-			log.Info("listening", "url", "http://"+listener.Addr().String())
-			return serveUntil(ctx, server, listener)
+			serve()
+			select {
+			case err := <-failed:
+				return err
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
-		return core.Plan[T]{Input: core.Input{Partitions: numbered(1), Eager: true, Open: open}, Run: run}, nil
+		return core.Plan[T]{Input: core.Input{Partitions: numbered(1), Eager: true, Each: true, Open: open}, Run: run}, nil
 	})
 }
 
@@ -170,17 +182,11 @@ func listen(address string) (net.Listener, error) {
 	return net.Listen("tcp", net.JoinHostPort(host, port))
 }
 
-func serveUntil(ctx context.Context, server *http.Server, listener net.Listener) error {
+// shutDown lets the requests whose messages have been stored get their answers.
+func shutDown(server *http.Server, listener net.Listener) {
+	defer listener.Close()
 	defer server.Close()
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	// Requests whose messages are being stored still get their answers.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownPatience)
 	defer cancel()
-	return server.Shutdown(ctx)
+	_ = server.Shutdown(ctx) // those that are left will try again
 }

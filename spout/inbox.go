@@ -24,7 +24,7 @@ type Inbox[T any] struct {
 func (b *Inbox[T]) Source() Source[T] {
 	return newSource(func(int) (core.Plan[T], error) {
 		return core.Plan[T]{
-			Input: core.Input{Partitions: numbered(1), Eager: true},
+			Input: core.Input{Partitions: numbered(1), Eager: true, Each: true},
 			Run: func(ctx context.Context, _ int, in core.Intake[T]) error {
 				b.attach(in)
 				<-ctx.Done()

@@ -28,7 +28,7 @@ const (
 type ConsumerGroup struct {
 	// Stream and Group are created if need be. A new group starts at the first entry.
 	Stream, Group string
-	// Consumer is the name within the group, before the task's number. The default
+	// Consumer is the name within the group, before a number for the worker and the task. The default
 	// is the host's name. A consumer that comes back takes up its entries at once.
 	Consumer string
 	// ClaimAfter is how long entries may stay with another consumer before that is
@@ -57,10 +57,10 @@ func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]st
 		}
 		run := func(ctx context.Context, task int, in core.Intake[map[string]string]) error {
 			c := shared
-			c.Consumer, c.in = fmt.Sprintf("%s-%d", c.Consumer, task), in
+			c.Consumer, c.in = fmt.Sprintf("%s-%d", c.Consumer, in.Slot()*core.MaxTasks+task), in
 			return c.run(ctx)
 		}
-		return core.Plan[map[string]string]{Input: core.Input{Partitions: numbered(tasks), Open: open}, Run: run}, nil
+		return core.Plan[map[string]string]{Input: core.Input{Partitions: numbered(tasks), Each: true, Open: open}, Run: run}, nil
 	})
 }
 

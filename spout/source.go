@@ -85,6 +85,17 @@ func (s Source[T]) Bounded(identity string) Source[T] {
 	})
 }
 
+// OnEveryWorker makes each worker of a group run a [Func] for itself, as suits
+// one that listens at a port. By default each partition runs once in the group.
+func (s Source[T]) OnEveryWorker() Source[T] {
+	return s.withPlan(func(plan *core.Plan[T]) error {
+		if plan.Each = true; !plan.Restarts {
+			return errors.New("only a Func can be told to run on every worker")
+		}
+		return nil
+	})
+}
+
 // Partitions names the independent parts of the input of a [Func] or [Seekable],
 // whose function is then called once for each. A bounded source's partitions run
 // in order, as many at a time as it has tasks, and an endless one's all at once.

@@ -78,7 +78,7 @@ func Seq[T any](values iter.Seq[T]) Source[T] {
 func consuming[T any](run func(context.Context, core.Intake[T]) error) Source[T] {
 	return newSource(func(int) (core.Plan[T], error) {
 		return core.Plan[T]{
-			Input: core.Input{Partitions: numbered(1), Bounded: true},
+			Input: core.Input{Partitions: numbered(1), Bounded: true, Each: true},
 			Run:   func(ctx context.Context, _ int, in core.Intake[T]) error { return run(ctx, in) },
 		}, nil
 	})

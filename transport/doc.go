@@ -9,5 +9,8 @@
 // for each task, bounded in tuples and in bytes. Tuples from one sender to one
 // task keep their order.
 //
+// In a group of workers, a queue's [Table] sends some tuples to other workers. A [Hub]
+// carries their frames over Redis, and a [Link] gives them order and credit.
+//
 // Topologies are wired by the root package, and have no need to import this one.
 package transport

@@ -3,7 +3,7 @@ package transport
 import (
 	"fmt"
 	"math/bits"
-	"sync/atomic"
+	"math/rand/v2"
 )
 
 // Grouping decides which tasks of a bolt get each tuple. The zero Grouping is
@@ -19,6 +19,7 @@ type spread uint8
 const (
 	anyTask spread = iota
 	byKey
+	byPartition
 	byPartialKey
 	allTasks
 	firstTask
@@ -29,8 +30,16 @@ const (
 // ByKey sends tuples with the same hash to the same task.
 func ByKey[T any](hash func(T) uint64) Grouping[T] { return Grouping[T]{spread: byKey, hash: hash} }
 
+// ByPartition sends a tuple to the task that has the [Partition] of its hash.
+func ByPartition[T any](hash func(T) uint64) Grouping[T] {
+	return Grouping[T]{spread: byPartition, hash: hash}
+}
+
+// Partition returns which of n partitions a hash is in.
+func Partition(hash uint64, n int) int { return scale(hash, n) }
+
 // ByPartialKey gives each hash two tasks, and sends a tuple to the one that
-// this sender has sent fewer to.
+// has been sent fewer.
 func ByPartialKey[T any](hash func(T) uint64) Grouping[T] {
 	return Grouping[T]{spread: byPartialKey, hash: hash}
 }
@@ -52,56 +61,47 @@ func Custom[T any](choose func(v T, tasks int) int) Grouping[T] {
 // NoTask is the task of an emit that names none.
 const NoTask = -1
 
-// picker is one sender's use of a grouping. It is safe for concurrent use.
-type picker[T any] struct {
-	Grouping[T]
-	bolt  string
-	tasks int
-	sent  []atomic.Uint64
-}
-
-func (g Grouping[T]) picker(bolt string, tasks int) picker[T] {
-	p := picker[T]{Grouping: g, bolt: bolt, tasks: tasks}
-	if g.spread == byPartialKey {
-		p.sent = make([]atomic.Uint64, tasks)
-	}
-	return p
-}
-
-// lanes returns the lanes that get v, from lo up to hi. It panics if the
+// lanes returns the lanes of a table that get v, from lo up to hi. It panics if the
 // user's function does, or names no task.
-func (p *picker[T]) lanes(v T, named int) (lo, hi int) {
-	switch p.spread {
+func (r *route[T]) lanes(t *Table[T], v T, named int) (lo, hi int) {
+	switch g := &r.grouping; g.spread {
 	case anyTask:
-		lo = p.tasks
+		if lo = t.tasks; len(t.lanes) > lo+1 {
+			lo += rand.IntN(len(t.lanes) - lo)
+		}
 	case byKey:
-		lo = scale(p.hash(v), p.tasks)
+		lo = scale(g.hash(v), t.tasks)
+	case byPartition:
+		lo = t.partitions[scale(g.hash(v), len(t.partitions))]
 	case byPartialKey:
-		lo = p.lessLoaded(p.hash(v))
+		lo = t.lessLoaded(g.hash(v))
 	case allTasks:
-		return 0, p.tasks
+		return 0, t.tasks
 	case namedTask:
 		if named < 0 {
-			panic(fmt.Errorf("bolt %s has a direct grouping: emit to it with EmitTo and a task number from 0", p.bolt))
+			panic(fmt.Errorf("bolt %s has a direct grouping: emit to it with EmitTo and a task number from 0", r.bolt))
 		}
-		lo = named % p.tasks
+		lo = named % t.tasks
 	case chosenTask:
-		if lo = p.choose(v, p.tasks); lo < 0 || lo >= p.tasks {
-			panic(fmt.Errorf("the custom grouping of bolt %s chose task %d of %d", p.bolt, lo, p.tasks))
+		if lo = g.choose(v, t.tasks); lo < 0 || lo >= t.tasks {
+			panic(fmt.Errorf("the custom grouping of bolt %s chose task %d of %d", r.bolt, lo, t.tasks))
 		}
 	}
 	return lo, lo + 1
 }
 
-func (p *picker[T]) lessLoaded(hash uint64) int {
-	task := scale(hash, p.tasks)
-	other := (task + 1 + scale(hash<<32, p.tasks-1)) % p.tasks
-	if p.sent[other].Load() < p.sent[task].Load() {
+func (t *Table[T]) lessLoaded(hash uint64) int {
+	task := scale(hash, t.tasks)
+	other := (task + 1 + scale(hash<<32, t.tasks-1)) % t.tasks
+	if t.sent[other].Load() < t.sent[task].Load() {
 		task = other
 	}
-	p.sent[task].Add(1)
+	t.sent[task].Add(1)
 	return task
 }
+
+// Shuffled reports whether any task may have a tuple.
+func (g Grouping[T]) Shuffled() bool { return g.spread == anyTask }
 
 // scale maps a hash evenly onto [0, n), without a division.
 func scale(hash uint64, n int) int {

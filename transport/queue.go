@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/tuple"
@@ -16,7 +17,8 @@ import (
 // batch stays listed until it takes the next. So a census never misses a tuple
 // that is changing hands. A Queue is safe for concurrent use.
 type Queue[T any] struct {
-	pace pace
+	pace  pace
+	table atomic.Pointer[Table[T]]
 
 	mu     sync.Mutex
 	lanes  []lane[T] // one for each task, then the shared one
@@ -50,6 +52,7 @@ func NewQueue[T any](tasks int) *Queue[T] {
 	for i := range q.tasks {
 		q.tasks[i].wake = make(chan struct{}, 1)
 	}
+	q.RouteLocally(0)
 	return q
 }
 

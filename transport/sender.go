@@ -16,12 +16,15 @@ type Sender[T any] struct {
 	size    func(*T) int
 	outlets []outlet[T]
 	singles sync.Pool
+	// routed says that the outlets are using their tables, as they do from an emit until the next flush.
+	routed bool
 }
 
 // outlet gathers the tuples for one subscriber.
 type outlet[T any] struct {
 	route[T]
-	picker  picker[T]
+	table   *Table[T]
+	shuffle int               // the lane that has the turn
 	batches []*tuple.Batch[T] // by lane
 	limit   int
 	pushed  *atomic.Int64 // tuples, since the last call of Work
@@ -33,32 +36,45 @@ func (s *Stream[T]) NewSender(parent *tuple.Parent, block func(wait func())) *Se
 	sender := &Sender[T]{parent: parent, block: block, size: s.size}
 	sender.singles.New = func() any { return new(tuple.Batch[T]) }
 	for _, r := range s.routes {
-		tasks := len(r.queue.tasks)
-		o := outlet[T]{pushed: new(atomic.Int64), route: r, picker: r.grouping.picker(r.bolt, tasks), limit: 1}
-		for range tasks + 1 {
-			o.batches = append(o.batches, new(tuple.Batch[T]))
-		}
-		sender.outlets = append(sender.outlets, o)
+		sender.outlets = append(sender.outlets, outlet[T]{pushed: new(atomic.Int64), route: r, limit: 1})
 	}
 	return sender
+}
+
+func (s *Sender[T]) route() {
+	s.routed = true
+	for i := range s.outlets {
+		o := &s.outlets[i]
+		if t := o.queue.Table(); t != o.table {
+			o.table, o.shuffle, o.batches = t, t.tasks, o.batches[:0]
+			for range t.lanes {
+				o.batches = append(o.batches, new(tuple.Batch[T]))
+			}
+		}
+	}
 }
 
 // EmitTo anchors v to the parent and adds it to the batches of its receivers.
 // Only subscribers with a direct grouping heed the task, which may be [NoTask].
 // A panic in a grouping passes to the caller, with the parent's children intact.
 func (s *Sender[T]) EmitTo(task int, v T) {
+	if !s.routed {
+		s.route()
+	}
 	p := s.parent
 	p.Advance()
 	for i := range s.outlets {
 		o := &s.outlets[i]
-		lane := o.picker.tasks
+		lane := o.shuffle
 		switch {
 		case p.Root == 0:
 			s.emitAlong(o, task, v)
 			continue
-		case o.picker.spread == byKey:
-			lane = scale(o.picker.hash(v), lane)
-		case o.picker.spread != anyTask:
+		case o.grouping.spread == byKey:
+			lane = scale(o.grouping.hash(v), o.table.tasks)
+		case o.grouping.spread == byPartition:
+			lane = o.table.partitions[scale(o.grouping.hash(v), len(o.table.partitions))]
+		case o.grouping.spread != anyTask:
 			s.emitAlong(o, task, v)
 			continue
 		}
@@ -80,7 +96,7 @@ func (s *Sender[T]) EmitTo(task int, v T) {
 // emitAlong is EmitTo for one subscriber, with any grouping and lineage.
 func (s *Sender[T]) emitAlong(o *outlet[T], task int, v T) {
 	p := s.parent
-	lo, hi := o.picker.lanes(v, task)
+	lo, hi := o.lanes(o.table, v, task)
 	for lane := lo; lane < hi; lane++ {
 		b, to := o.batches[lane], o.destination(lane-lo)
 		if p.Root == 0 {
@@ -118,11 +134,14 @@ func (o *outlet[T]) filled(b *tuple.Batch[T]) bool {
 // Edges advances p as an emit would, and returns the XOR of the edges that the
 // emit would make. With it a tree can be opened before its first tuple leaves.
 func (s *Sender[T]) Edges(p *tuple.Parent) (edges uint64) {
+	if !s.routed {
+		s.route()
+	}
 	p.Advance()
 	for i := range s.outlets {
 		o := &s.outlets[i]
 		edges ^= p.Edge(o.destination(0))
-		for nth := 1; o.picker.spread == allTasks && nth < o.picker.tasks; nth++ {
+		for nth := 1; o.grouping.spread == allTasks && nth < o.table.tasks; nth++ {
 			edges ^= p.Edge(o.destination(nth))
 		}
 	}
@@ -132,18 +151,22 @@ func (s *Sender[T]) Edges(p *tuple.Parent) (edges uint64) {
 // Flush pushes all that has gathered, and then waits for the lanes that it
 // filled, so that a full one does not hold up the others.
 func (s *Sender[T]) Flush() {
-	type place struct{ outlet, lane int }
-	full := make([]place, 0, 8)
+	if !s.routed {
+		return
+	}
+	s.routed = false
+	full := make([]Lane[T], 0, 8)
 	for i := range s.outlets {
 		o := &s.outlets[i]
 		for lane, b := range o.batches {
 			if len(b.Tuples) > 0 && s.push(o, lane) {
-				full = append(full, place{i, lane})
+				full = append(full, o.table.lanes[lane])
 			}
 		}
+		o.table.Release()
 	}
-	for _, p := range full {
-		s.wait(&s.outlets[p.outlet], p.lane)
+	for _, lane := range full {
+		s.wait(lane)
 	}
 }
 
@@ -153,7 +176,7 @@ func (s *Sender[T]) Work() (tuples int64, work time.Duration) {
 	for i := range s.outlets {
 		o := &s.outlets[i]
 		n := o.pushed.Swap(0)
-		tuples, work = tuples+n, max(work, time.Duration(n)*o.queue.pace.get()/time.Duration(o.picker.tasks))
+		tuples, work = tuples+n, max(work, time.Duration(n)*o.queue.pace.get()/time.Duration(o.queue.table.Load().tasks))
 	}
 	return tuples, work
 }
@@ -163,39 +186,49 @@ func (s *Sender[T]) Work() (tuples int64, work time.Duration) {
 // that ends the send.
 func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.Joint, error)) error {
 	for i := range s.outlets {
-		o := &s.outlets[i]
-		lo, hi := o.picker.lanes(v, task)
-		for lane := lo; lane < hi; lane++ {
-			lineage, err := anchor(o.destination(lane - lo))
-			if err != nil {
-				return err
-			}
-			b := s.singles.Get().(*tuple.Batch[T])
-			s.add(b, v, lineage)
-			o.pushed.Add(1)
-			b, full := o.queue.push(lane, b)
-			s.singles.Put(b)
-			if full {
-				s.wait(o, lane)
-			}
+		if err := s.sendAlong(&s.outlets[i], task, v, anchor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sender[T]) sendAlong(o *outlet[T], task int, v T, anchor func(destination uint64) (tuple.Joint, error)) error {
+	table := o.queue.Table()
+	defer table.Release()
+	lo, hi := o.lanes(table, v, task)
+	for nth, lane := range table.lanes[lo:hi] {
+		lineage, err := anchor(o.destination(nth))
+		if err != nil {
+			return err
+		}
+		b := s.singles.Get().(*tuple.Batch[T])
+		s.add(b, v, lineage)
+		o.pushed.Add(1)
+		b, full := lane.queue.push(lane.index, b)
+		if s.singles.Put(b); full {
+			s.wait(lane)
 		}
 	}
 	return nil
 }
 
 func (s *Sender[T]) push(o *outlet[T], lane int) (full bool) {
+	to := o.table.lanes[lane]
 	o.pushed.Add(int64(len(o.batches[lane].Tuples)))
-	o.batches[lane], full = o.queue.push(lane, o.batches[lane])
-	o.limit = o.queue.pace.batchTuples()
+	o.batches[lane], full = to.queue.push(to.index, o.batches[lane])
+	if o.limit = to.queue.pace.batchTuples(); lane == o.shuffle {
+		if o.shuffle++; o.shuffle == len(o.batches) {
+			o.shuffle = o.table.tasks
+		}
+	}
 	return full
 }
 
 func (s *Sender[T]) pushAndWait(o *outlet[T], lane int) {
 	if s.push(o, lane) {
-		s.wait(o, lane)
+		s.wait(o.table.lanes[lane])
 	}
 }
 
-func (s *Sender[T]) wait(o *outlet[T], lane int) {
-	s.block(func() { o.queue.wait(lane) })
-}
+func (s *Sender[T]) wait(lane Lane[T]) { s.block(func() { lane.queue.wait(lane.index) }) }

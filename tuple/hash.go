@@ -2,10 +2,14 @@ package tuple
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -84,6 +88,9 @@ func (c *canonical) appendStruct(dst []byte, v reflect.Value) []byte {
 		t, _ := reflect.TypeAssert[time.Time](v)
 		return binary.AppendVarint(binary.AppendVarint(dst, t.Unix()), int64(t.Nanosecond()))
 	}
+	if own := ownEncoding(v); own != nil {
+		return append(dst, own...)
+	}
 	for i := range v.NumField() {
 		dst = c.append(dst, v.Field(i))
 	}
@@ -125,4 +132,61 @@ func (c *canonical) appendReference(dst []byte, v reflect.Value) []byte {
 	}
 	slices.SortFunc(entries, bytes.Compare)
 	return append(dst, bytes.Join(entries, nil)...)
+}
+
+// ownEncoding returns that of a struct whose fields do not show its content, such as a decimal number.
+func ownEncoding(v reflect.Value) (own []byte) {
+	if !v.CanInterface() || !encodesItself(v.Type()) {
+		return nil
+	}
+	copied := reflect.New(v.Type())
+	copied.Elem().Set(v)
+	switch marshaler := copied.Interface().(type) { // after an error, the fields must do
+	case encoding.BinaryMarshaler:
+		own, _ = marshaler.MarshalBinary()
+	case encoding.TextMarshaler:
+		own, _ = marshaler.MarshalText()
+	}
+	return own
+}
+
+var selfEncoding sync.Map // from a reflect.Type to a bool
+
+func encodesItself(t reflect.Type) bool {
+	known, ok := selfEncoding.Load(t)
+	if !ok {
+		has := reflect.PointerTo(t).Implements
+		known = (has(marshalers[1][0]) || has(marshalers[2][0])) && checkEmbedding(t) == nil && unhashedField(t, true, []reflect.Type{t}) != nil
+		selfEncoding.Store(t, known)
+	}
+	return known.(bool)
+}
+
+// Unhashed names a part of T that a [Hasher] cannot see, if there is one.
+func Unhashed[T any]() error { return unhashed(reflect.TypeFor[T](), true, nil) }
+
+var errHidden = errors.New("is an unexported pointer, map or interface")
+
+func unhashed(t reflect.Type, exported bool, above []reflect.Type) error {
+	switch kind := t.Kind(); {
+	case !exported && (kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Interface):
+		return errHidden
+	case t == timeType || slices.Contains(above, t):
+	case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Slice, kind == reflect.Array:
+		return unhashed(t.Elem(), exported, append(above, t))
+	case kind == reflect.Struct && (!exported || !encodesItself(t)):
+		return unhashedField(t, exported, append(above, t))
+	}
+	return nil
+}
+
+func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
+	for field := range t.Fields() {
+		if err := unhashed(field.Type, exported && (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct), above); err == errHidden { //nolint:errorlint // only the innermost field is named
+			return fmt.Errorf("field %s of %v %w", field.Name, t, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -40,6 +40,10 @@ type Input struct {
 	Positions bool
 	// Once means that no later run can read this input, so none resumes it.
 	Once bool
+	// Each means that every worker of a group reads an input of its own.
+	Each bool
+	// Restarts means that the spout cannot go on from where it was, and may emit its input again.
+	Restarts bool
 	// Eager sources are not paced by the bolts. They are accepted into the
 	// store until the limits on pending messages are reached.
 	Eager bool
@@ -84,4 +88,6 @@ type Intake[T any] interface {
 	Position() uint64
 	// Partition returns the partition's name.
 	Partition() string
+	// Slot returns a small number that no other worker of the group has.
+	Slot() int
 }

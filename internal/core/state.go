@@ -19,8 +19,11 @@ type State[I, O any] struct {
 	Hash func(I) uint64
 	// Identity is the hash by which a replayed value is recognised. It is nil if that is Hash.
 	Identity func(I) uint64
+	// Blind, if set, says which part of a value the identity overlooks.
+	Blind error
 	// Late, if set, takes the values that come after their window has closed.
-	Late func(Out[O], I)
+	Late    func(Out[O], I)
+	LateTag any
 	// Open makes the logic of one task, given the description as it is by then.
 	Open func(spec State[I, O], run Circumstances, out Out[O]) (Logic[I], error)
 }
@@ -99,8 +102,10 @@ type Cell interface {
 	// Create makes the cell of a key that is loaded ahead exist.
 	Create(c *Call) error
 	Visit(c *Call) error
-	// End gives the cell's last results at the end of input, and empties it.
+	// End gives results at the end of input. It is called until the cell is empty, or has no timers left.
 	End(c *Call) error
+	// Discard drops what is due first by a clock, or with [Clocks] everything.
+	Discard(c *Call, clock Clock)
 	// Append adds the stored form to dst, or nothing if the cell is empty.
 	Append(dst []byte) ([]byte, error)
 	// Passivate is called when the cell leaves memory.

@@ -14,6 +14,8 @@ const (
 	Never Time = math.MaxInt64
 	// Epoch is the start of 1970, from which windows are counted.
 	Epoch Time = 2_208_988_800 * Time(time.Second)
+	// MaxSkew is how far an event time may be ahead of the worker's clock, and still move event time on.
+	MaxSkew = Time(time.Minute)
 	// MaxSpan is the longest window, gap or lateness. No sum of it and a time overflows.
 	MaxSpan = 10 * 366 * 24 * time.Hour
 )

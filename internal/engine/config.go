@@ -21,10 +21,12 @@ import (
 const (
 	DefaultTimeout      = 30 * time.Second
 	DefaultDrainTimeout = 25 * time.Second
+	DefaultLease        = 5 * time.Second
 	DefaultMaxMessages  = 1 << 18
 	DefaultMaxBytes     = 128 << 20
 
 	minTimeout = 10 * time.Millisecond
+	minLease   = 500 * time.Millisecond
 	// maxMessages keeps a source within what one acker shard can track.
 	maxMessages = 1 << 22
 )
@@ -42,6 +44,10 @@ type Config struct {
 	// DeadLetters is how many a bounded run may have, and still give its results.
 	DeadLetters int
 	Fresh       bool
+	// Components, if set, are the only ones that this worker runs.
+	Components []string
+	MaxWorkers int
+	Lease      time.Duration
 	// ReplayAll and Crash serve package holdfasttest. When Crash is closed, the
 	// run gives up on all that is in flight.
 	ReplayAll bool
@@ -66,6 +72,8 @@ type Faults interface {
 	Active() string
 	Tap(bolt string, task int) core.Tap
 	Store(replay.Store) replay.Store
+	// Copies says how many times the next frame is sent.
+	Copies() int
 }
 
 // Target is a run, as its injector sees it.
@@ -80,7 +88,7 @@ type Target struct {
 // NewConfig returns the defaults.
 func NewConfig() Config {
 	return Config{
-		Timeout: DefaultTimeout, DrainTimeout: DefaultDrainTimeout,
+		Timeout: DefaultTimeout, DrainTimeout: DefaultDrainTimeout, Lease: DefaultLease,
 		MaxMessages: DefaultMaxMessages, MaxBytes: DefaultMaxBytes,
 		Tasks: map[string]int{}, Log: slog.Default(),
 		Traces: otel.GetTracerProvider(), Sampling: DefaultSampling, Meters: otel.GetMeterProvider(),
@@ -95,6 +103,8 @@ func (c Config) Check() (err error) {
 		}
 	}
 	need(c.Timeout >= minTimeout, "the timeout is %v, and must be at least %v", c.Timeout, minTimeout)
+	need(c.Lease >= minLease, "the lease is %v, and must be at least %v", c.Lease, minLease)
+	need(c.MaxWorkers >= 0, "the limit on workers is %d, and cannot be negative", c.MaxWorkers)
 	need(c.DrainTimeout > 0, "the drain timeout is %v, and must be above zero", c.DrainTimeout)
 	need(c.Policy.Attempts >= 0 && c.Policy.FirstDelay >= 0 && c.Policy.MaxDelay >= 0, "the retry policy %+v has a negative field", c.Policy)
 	need(c.MaxMessages > 0 && c.MaxMessages <= maxMessages, "the limit on pending messages is %d, and must be from 1 to %d", c.MaxMessages, maxMessages)

@@ -2,70 +2,170 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
-	"unicode"
 
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
-	"github.com/holdfast/holdfast/replay"
 )
 
-// namedLetters is how many dead letters an error lists.
-const namedLetters = 5
-
-// finish sees a bounded run to its end. The end of input reaches a bolt only
-// when all messages above it have settled, so no replay can come after it.
-func (r *Run) finish(ctx context.Context, spouts []chan struct{}) error {
-	if err := r.retryDeadLetters(ctx); err != nil {
+// finish sees a bounded run to its end. The end of input reaches a bolt only when all
+// messages above it have settled on every worker, so no replay can come after it.
+func (r *Run) finish(ctx context.Context) error {
+	spouts := r.graph.components()[:len(r.graph.Spouts)]
+	err := r.pass(ctx, spouts, func(ctx context.Context) error {
+		for _, s := range r.graph.Spouts {
+			if err := s.AwaitRead(ctx); err != nil {
+				return err
+			}
+		}
+		return awaitFinished(ctx, r.graph.Spouts)
+	})
+	for i := 0; err == nil && i < len(r.graph.Bolts); i++ {
+		b := r.graph.Bolts[i]
+		err = r.pass(ctx, []string{b.Name()}, func(ctx context.Context) error { return r.endBolt(ctx, b) })
+	}
+	if err != nil {
 		return err
 	}
-	awaitAll(ctx, spouts)
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if err := r.awaitFinished(ctx, r.graph.Spouts); err != nil {
-		return err
-	}
-	for _, b := range r.graph.Bolts {
-		if err := r.markEnded(ctx, b); err != nil {
-			return err
-		}
-		if err := b.Finish(ctx, true); err != nil {
-			return err
-		}
-		if err := r.awaitFinished(ctx, b.Traits().Sources); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.decide(ctx, func(v *group.View) { v.Outcome = group.Finished })
 }
 
-// markEnded makes the end of a stateful bolt's input durable. Once it has begun to give
-// its results, no later run may deliver a message above it, nor retry a dead letter there.
-func (r *Run) markEnded(ctx context.Context, b Bolt) error {
-	if b.Traits().State == nil {
+func (r *Run) endBolt(ctx context.Context, b Bolt) error {
+	if b.Traits().State != nil {
+		// Once a state has begun to give its results, no later run may deliver a message above it.
+		if err := r.entry.amend(ctx, func(e *journal.Run) { e.Ended = union(e.Ended, r.graph.above(b)) }); err != nil {
+			return err
+		}
+	}
+	if err := b.Finish(ctx, true); err != nil {
+		return err
+	}
+	return awaitFinished(ctx, b.Traits().Sources)
+}
+
+// pass returns once the group has marked some components as ended. Each worker does
+// the work for the units that it has, and again whenever they change.
+func (r *Run) pass(ctx context.Context, components []string, work func(context.Context) error) error {
+	for {
+		view, viewChanged := r.group.View()
+		switch {
+		case view.Outcome == group.Withheld:
+			return r.deadLettersError(ctx)
+		case slices.Contains(view.Ended, components[0]):
+			return nil
+		}
+		settled, changed := r.inStep(view, true)
+		attempt, cancel := context.WithCancel(ctx)
+		go func() {
+			defer cancel()
+			select {
+			case <-viewChanged:
+			case <-changed:
+			case <-attempt.Done():
+			}
+		}()
+		var err error
+		if settled && r.atRest(view) {
+			err = r.attempt(attempt, view, components, changed, work)
+		}
+		if err != nil && attempt.Err() == nil && !errors.Is(err, core.ErrStopped) {
+			cancel()
+			return err
+		}
+		if <-attempt.Done(); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+}
+
+// atRest reports whether every component has a worker, and every unit is where it should be.
+func (r *Run) atRest(view *group.View) bool {
+	for _, lease := range view.Leases {
+		if lease.Owner != lease.Target {
+			return false
+		}
+	}
+	return r.allRunning(view)
+}
+
+func (r *Run) attempt(ctx context.Context, view *group.View, components []string, moved <-chan struct{}, work func(context.Context) error) error {
+	if err := work(ctx); err != nil {
+		return err
+	}
+	for _, s := range r.sources {
+		if !slices.Contains(components, componentOf(s.Name())) {
+			continue
+		}
+		if err := s.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	select {
+	case <-moved:
 		return nil
+	default:
 	}
-	if err := r.passFloors(ctx); err != nil {
+	reached := milestone{components[0], view.Layout}
+	r.passed.Store(&reached)
+	r.reportDue.Raise()
+	dead, err := r.awaitAll(ctx, view, reached)
+	if err != nil {
 		return err
 	}
-	run := journal.Run{Starts: int(r.starts.Load())}
-	for _, s := range r.graph.sourcesAbove(b) {
-		run.Ended = append(run.Ended, s.Name())
-	}
-	return r.save(ctx, run)
+	return r.decide(ctx, func(v *group.View) {
+		switch {
+		case v.Layout != view.Layout || slices.Contains(v.Ended, components[0]):
+		case dead > r.config.DeadLetters:
+			v.Outcome = group.Withheld
+		default:
+			v.Ended = append(v.Ended, components...)
+		}
+	})
 }
 
-func (r *Run) awaitFinished(ctx context.Context, sources []source.Runner) error {
+// awaitAll waits for every member to reach a milestone, and returns the number of their dead letters.
+func (r *Run) awaitAll(ctx context.Context, view *group.View, goal milestone) (dead int, _ error) {
+	for {
+		reports, changed := r.progress.All()
+		if !slices.ContainsFunc(view.Members, func(m group.Member) bool { return reports[m.ID].Passed != goal }) {
+			for _, report := range reports {
+				dead += report.Dead
+			}
+			r.deadAtEnd = dead
+			return dead, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// decide changes the view, however long an outage lasts.
+func (r *Run) decide(ctx context.Context, change func(*group.View)) error {
+	for {
+		err := r.group.Update(ctx, func(v *group.View) error {
+			change(v)
+			return nil
+		})
+		if err == nil || !pause(ctx, retryPause) {
+			return err
+		}
+	}
+}
+
+func awaitFinished(ctx context.Context, sources []source.Runner) error {
 	for _, s := range sources {
 		s.End()
 	}
 	// A callback may emit into another spout, and a dead letter be redriven, at
 	// any time. So wait until all is still, bar that, and wait for what slipped in.
-	for before, stopped := int64(-1), false; ; {
+	for before, sealed := int64(-1), false; ; {
 		var arrived int64
 		for _, s := range sources {
 			if err := s.AwaitFinished(ctx); err != nil {
@@ -73,64 +173,22 @@ func (r *Run) awaitFinished(ctx context.Context, sources []source.Runner) error 
 			}
 			arrived += s.Counts().Accepted
 		}
-		if stopped {
-			break
+		if sealed {
+			return nil
 		}
-		stopped, before = arrived == before, arrived
-		for i := 0; stopped && i < len(sources); i++ {
-			sources[i].Stop(time.Time{})
+		sealed, before = arrived == before, arrived
+		for i := 0; sealed && i < len(sources); i++ {
+			sources[i].Seal()
 		}
 	}
-	return r.checkDeadLetters(ctx)
 }
 
-// retryDeadLetters redrives what kept an earlier run from finishing.
-func (r *Run) retryDeadLetters(ctx context.Context) error {
-	_, err := r.Resolve(ctx, r.leftDead, true)
-	r.leftDead = nil
-	return err
-}
-
-// listLeftDead notes the dead letters of an earlier bounded run, before this one can add any.
-func (r *Run) listLeftDead(ctx context.Context) error {
-	if r.Dead() == 0 {
-		return nil
-	}
-	return r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
-		if !slices.Contains(r.ended, letter.Source) {
-			r.leftDead = append(r.leftDead, replay.DeadLetter{ID: letter.ID})
+// unreadInput names a spout that brought new input to a run which had already begun to give its results.
+func (r *Run) unreadInput() error {
+	for _, s := range r.graph.Spouts {
+		if s.Input().Each && r.runsHere(s.Name()) && slices.Contains(r.applied.Load().Sealed, s.Name()) {
+			return fmt.Errorf("this run has only given the rest of an earlier one's results, and has not read spout %s: run it again", s.Name())
 		}
-		return true
-	})
-}
-
-func (r *Run) checkDeadLetters(ctx context.Context) error {
-	dead := r.Dead()
-	if dead <= r.config.DeadLetters {
-		return nil
 	}
-	var named []string
-	err := r.DeadLetters(ctx, func(letter replay.DeadLetter) bool {
-		last, _, _ := strings.Cut(letter.Failures[len(letter.Failures)-1].Error(), "\n")
-		last = strings.Join(strings.FieldsFunc(last, unicode.IsControl), " ") // it may quote a payload, and goes to a terminal
-		named = append(named, fmt.Sprintf("\n  message %q of %s: %s", letter.ID, letter.Source, last))
-		return len(named) < namedLetters
-	})
-	if err != nil {
-		return err
-	}
-	slices.Sort(named)
-	if more := dead - len(named); more > 0 {
-		named = append(named, fmt.Sprintf("\n  and %d more", more))
-	}
-	return fmt.Errorf("%w (%d, with %d tolerated); running again retries them:%s",
-		ErrDeadLetters, dead, r.config.DeadLetters, strings.Join(named, ""))
-}
-
-// Dead returns the number of dead letters in the store.
-func (r *Run) Dead() (n int) {
-	for _, s := range r.sources {
-		n += s.Dead()
-	}
-	return n
+	return nil
 }

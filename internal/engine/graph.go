@@ -32,6 +32,17 @@ func (g Graph) Check() (err error) {
 	return err
 }
 
+// components returns the names of the spouts, and then of the bolts.
+func (g Graph) components() (names []string) {
+	for _, s := range g.Spouts {
+		names = append(names, s.Name())
+	}
+	for _, b := range g.Bolts {
+		names = append(names, b.Name())
+	}
+	return names
+}
+
 // bounded reports whether the run can finish.
 func (g Graph) bounded() bool {
 	return !slices.ContainsFunc(g.Spouts, func(s source.Runner) bool { return !s.Input().Bounded })

@@ -1,11 +1,5 @@
 package engine
 
-import (
-	"context"
-
-	"github.com/holdfast/holdfast/replay"
-)
-
 // Stats is the root package's Stats, which explains the fields.
 type Stats struct {
 	Accepted, Completed, Replayed, Dead, Dropped, Pending, Duplicates int64
@@ -27,7 +21,7 @@ func (r *Run) Stats() Stats {
 		stats.Replayed += c.Replayed
 		stats.Dead += c.Dead
 		stats.Dropped += c.Dropped
-		stats.Pending += c.Pending()
+		stats.Pending += c.Pending
 	}
 	for _, b := range r.states {
 		stats.Duplicates += b.Status().Duplicates
@@ -41,30 +35,4 @@ func (r *Run) Stats() Stats {
 		stats.Progress += progress() / float64(len(r.graph.Spouts))
 	}
 	return stats
-}
-
-// DeadLetters yields the run's dead letters, until yield returns false.
-func (r *Run) DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error {
-	more := true
-	for i := 0; more && i < len(r.sources); i++ {
-		err := r.sources[i].DeadLetters(ctx, func(letter replay.DeadLetter) bool {
-			more = yield(letter)
-			return more
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Resolve redrives or discards dead letters, and returns how many were still dead.
-func (r *Run) Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (n int, err error) {
-	for _, s := range r.sources {
-		done, err := s.Resolve(ctx, letters, redrive)
-		if n += done; err != nil {
-			return n, err
-		}
-	}
-	return n, nil
 }

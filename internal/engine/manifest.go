@@ -7,13 +7,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/internal/source"
-	"github.com/holdfast/holdfast/replay"
 )
 
-func (r *Run) manifest() map[string]map[string]string {
-	manifest := map[string]map[string]string{}
+// inputMark follows a bolt's name in the manifest's entry for what it reads.
+const inputMark = "#input"
+
+// manifest has the schema of all that is stored or sent. What the hooks of a bolt emit is
+// known only where that runs, so elsewhere it is taken from an earlier manifest.
+func (r *Run) manifest(earlier map[string]map[string]string) map[string]map[string]string {
+	manifest := map[string]map[string]string{"#run": {"input": map[bool]string{true: "bounded", false: "endless"}[r.graph.bounded()]}}
 	for _, s := range r.sources {
 		if schema := s.Schema(); schema != nil {
 			manifest[s.Name()] = schema
@@ -22,41 +26,36 @@ func (r *Run) manifest() map[string]map[string]string {
 	for _, b := range r.states {
 		manifest[b.Name()] = b.Schema()
 	}
-	return manifest
-}
-
-// save stores the state of the run, with its manifest.
-func (r *Run) save(ctx context.Context, run journal.Run) error {
-	if err := r.saving.Acquire(ctx, 1); err != nil {
-		return err
+	for _, b := range r.graph.Bolts {
+		input, _ := b.Router().Schema(true) // a worker with an error shares nothing
+		manifest[b.Name()+inputMark] = map[string]string{}
+		maps.Copy(manifest[b.Name()+inputMark], input)
+		for _, from := range b.Reads {
+			manifest[b.Name()+inputMark]["stream from "+from] = "read"
+		}
+		for name, schema := range earlier {
+			if !r.runsHere(b.Name()) && b.Traits().State == nil && componentOf(name) == b.Name() && !strings.Contains(name, "#") {
+				manifest[name] = schema
+			}
+		}
 	}
-	defer r.saving.Release(1)
-	r.ended = slices.Compact(slices.Sorted(slices.Values(append(run.Ended, r.ended...))))
-	run.Manifest, run.Outputs, run.Ended = r.manifest(), r.outputs(), r.ended
-	return r.log.SaveRun(ctx, run)
+	return manifest
 }
 
 // checkManifest refuses a change that would strand or misread what is stored.
 // Any change is fine for a source or a state that has nothing.
-func (r *Run) checkManifest(ctx context.Context, earlier journal.Run, config source.Config) error {
-	manifest := r.manifest()
-	for _, name := range slices.Sorted(maps.Keys(earlier.Manifest)) {
-		change := misfit(earlier.Manifest[name], manifest[name])
-		if change == "" {
+func (r *Run) checkManifest(ctx context.Context, earlier, manifest map[string]map[string]string, units []string) error {
+	for _, name := range slices.Sorted(maps.Keys(earlier)) {
+		change := misfit(earlier[name], manifest[name])
+		if change == "" || strings.HasSuffix(name, inputMark) {
 			continue
 		}
-		bolt, isState := strings.CutSuffix(name, journal.StateMark)
-		owner, _, _ := strings.Cut(name, "+")
-		held, err := r.holds(ctx, config, name, "")
-		if err == nil && !held && !isState {
-			held, err = r.holds(ctx, config, owner+journal.StateMark, journal.Outbox(name))
-		}
-		switch {
+		switch held, err := r.holds(ctx, units, name); {
 		case err != nil:
 			return err
-		case held && isState:
+		case held && strings.HasSuffix(name, journal.StateMark):
 			return fmt.Errorf("%w: bolt %s has state, and %s. Undo the change, or add the changed bolt under a new name "+
-				"and keep the old one, or drop all that is stored with --fresh (holdfast.Fresh)", ErrIncompatible, bolt, change)
+				"and keep the old one, or drop all that is stored with --fresh (holdfast.Fresh)", ErrIncompatible, componentOf(name), change)
 		case held:
 			return fmt.Errorf("%w: %s has pending messages or dead letters, and %s. Undo the change, or run the earlier "+
 				"version until they are completed or discarded, or drop them with --fresh (holdfast.Fresh)", ErrIncompatible, name, change)
@@ -65,49 +64,38 @@ func (r *Run) checkManifest(ctx context.Context, earlier journal.Run, config sou
 	return nil
 }
 
-// holds reports whether any partition of a source or a state has an entry of a kind.
-func (r *Run) holds(ctx context.Context, config source.Config, name string, kind journal.Kind) (held bool, err error) {
-	for _, partition := range config.Stored {
-		if !held && err == nil && strings.HasPrefix(partition, config.Run+"/"+name+"/") {
-			held, err = journal.Reader{Store: r.store, Partition: replay.Partition{Topology: config.Topology, Name: partition}}.Holds(ctx, kind)
+// holds reports whether anything is stored of a source, also in an outbox, or of a state, also in its outputs.
+func (r *Run) holds(ctx context.Context, units []string, name string) (held bool, err error) {
+	for i := 0; i < len(units) && !held && err == nil; i++ {
+		switch set, _ := group.SplitUnit(units[i]); {
+		case set == name, strings.HasSuffix(name, journal.StateMark) && componentOf(set) == componentOf(name):
+			held, err = r.reader(units[i]).Holds(ctx, "")
+		case set == componentOf(name)+journal.StateMark:
+			held, err = r.reader(units[i]).Holds(ctx, journal.Outbox(name))
 		}
 	}
 	return held, err
 }
 
-// misfit says why what was stored under one schema cannot be read under another.
-func misfit(stored, current map[string]string) string {
+// misfit says why what was written under one schema cannot be read under another.
+func misfit(written, current map[string]string) string {
 	if current == nil {
-		return "is now renamed, removed, or without replay"
+		return "it is now renamed, removed, or without replay"
 	}
-	for _, path := range slices.Sorted(maps.Keys(stored)) {
+	for _, path := range slices.Sorted(maps.Keys(written)) {
 		if kind, ok := current[path]; !ok {
 			return fmt.Sprintf("the stored %s is now renamed or removed", path)
-		} else if kind != stored[path] {
-			return fmt.Sprintf("the %s is stored as %s and now read as %s", path, stored[path], kind)
+		} else if kind != written[path] {
+			return fmt.Sprintf("the %s is stored as %s and now read as %s", path, written[path], kind)
 		}
 	}
 	return ""
 }
 
-// removeStrays deletes the run's partitions whose source is gone. Their manifest
-// goes with this start, and a later source of the same name must not misread them.
-// Either the run is starting over, or they were found to hold no messages.
-func (r *Run) removeStrays(ctx context.Context, config source.Config, earlier journal.Run) error {
-	manifest := r.manifest()
-	for _, partition := range config.Stored {
-		rest, ours := strings.CutPrefix(partition, config.Run+"/")
-		name, _, _ := strings.Cut(rest, "/")
-		if !ours || manifest[name] != nil || earlier.Manifest[name] == nil {
-			continue
-		}
-		log, err := journal.Claim(ctx, r.store, replay.Partition{Topology: config.Topology, Name: partition}, r.worker.Warner(name))
-		if err == nil {
-			err = log.Clear(ctx)
-		}
-		if err != nil {
-			return err
-		}
+// componentOf returns the component that a source, a state, or one of their units belongs to.
+func componentOf(name string) string {
+	if i := strings.IndexAny(name, "+#/"); i >= 0 {
+		return name[:i]
 	}
-	return nil
+	return name
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -56,7 +55,10 @@ func (r *Run) outputs() (names []string) {
 // outputsRemain reports whether the files that this run would append to are the
 // ones that hold the earlier part of its results.
 func (r *Run) outputsRemain(earlier journal.Run) bool {
-	return slices.Equal(earlier.Outputs, r.outputs()) && !slices.ContainsFunc(r.graph.files(), func(path string) bool {
+	// Others' are among them if the run has had several workers.
+	ours := r.outputs()
+	same := slices.Equal(union(earlier.Outputs, ours), earlier.Outputs) && (len(ours) > 0 || len(earlier.Outputs) == 0 || len(r.config.Components) > 0)
+	return same && !slices.ContainsFunc(r.graph.files(), func(path string) bool {
 		_, err := os.Stat(path)
 		return err != nil
 	})
@@ -64,18 +66,18 @@ func (r *Run) outputsRemain(earlier journal.Run) bool {
 
 // takeOverOutputs tells the unfinished runs on other inputs that their files are
 // about to be replaced, so that they start over rather than append.
-func (r *Run) takeOverOutputs(ctx context.Context, config source.Config) error {
+func (r *Run) takeOverOutputs(ctx context.Context, stored []string) error {
 	ours := r.outputs()
-	for _, name := range config.Stored {
-		if len(ours) == 0 || name == config.Run || strings.Contains(name, "/") {
+	for _, name := range stored {
+		if len(ours) == 0 || name == r.name || strings.Contains(name, "/") {
 			continue
 		}
-		partition := replay.Partition{Topology: config.Topology, Name: name}
+		partition := replay.Partition{Topology: r.graph.Name, Name: name}
 		other, _, err := journal.LoadRun(ctx, journal.Reader{Store: r.store, Partition: partition})
 		if err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(other.Outputs, func(output string) bool { return slices.Contains(ours, output) }) {
+		if !overlap(other.Outputs, ours) {
 			continue
 		}
 		log, err := journal.Claim(ctx, r.store, partition, r.worker.Warner(r.graph.Name))

@@ -7,96 +7,142 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
 )
 
-// probationAfter is how many crashes in a row put a run on probation.
-const probationAfter = 2
+// atOnce is how many partitions are claimed at a time, sharing the store's syncs.
+const atOnce = 64
 
-// recover claims the run and opens its sources, with or without what an earlier
-// run has left. It returns how many times in a row that one has crashed.
-func (r *Run) recover(ctx context.Context) (start core.Start, crashes int, err error) {
-	config := source.Config{
-		Store: r.store, Topology: r.graph.Name, Run: r.name(),
-		Policy:      r.config.Policy.WithDefaults(r.graph.bounded()),
-		MaxMessages: int64(r.config.MaxMessages), MaxBytes: int64(r.config.MaxBytes), ReplayAll: r.config.ReplayAll,
-	}
-	own := journal.Reader{Store: r.store, Partition: replay.Partition{Topology: config.Topology, Name: config.Run}}
-	earlier, found, err := journal.LoadRun(ctx, own)
+// inheritance is what a run keeps of an earlier one.
+type inheritance struct {
+	core.Start
+	// crashes is how many times in a row that has crashed.
+	crashes  int
+	manifest map[string]map[string]string
+	// units are the stored partitions of sources, and the rest are as in its entry.
+	units, sealed, outputs []string
+}
+
+// recover looks at what an earlier run has left, and deletes what this one cannot go on from.
+func (r *Run) recover(ctx context.Context, evictions int) (kept inheritance, err error) {
+	earlier, found, err := journal.LoadRun(ctx, r.entry.Reader)
 	if err != nil {
-		return start, 0, err
+		return kept, err
 	}
-	if config.Stored, err = r.store.Partitions(ctx, config.Topology); err != nil {
-		return start, 0, err
+	stored, err := r.store.Partitions(ctx, r.graph.Name)
+	if err != nil {
+		return kept, err
 	}
-	if !found && slices.ContainsFunc(config.Stored, func(name string) bool { return strings.HasPrefix(name, config.Run+"/") }) {
+	units := r.unitsAmong(stored)
+	if !found && len(units) > 0 {
 		earlier, found = journal.Run{Starts: 1, Outputs: r.outputs()}, true // the store has lost the entry alone
 	}
 	unfinished := found && !earlier.Finished
 	keeps := r.keeper(earlier, unfinished)
-	kept := slices.ContainsFunc(r.graph.Spouts, keeps)
-	if kept && r.graph.bounded() && r.concludes() {
-		return start, 0, errors.New("an earlier run did not finish, and what its bolts had gathered for OnEnd is gone, " +
-			"so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
+	some, all := slices.ContainsFunc(r.graph.Spouts, keeps), !slices.ContainsFunc(r.graph.Spouts, func(s source.Runner) bool { return !keeps(s) })
+	keepsState := all && (unfinished || !r.graph.bounded())
+	switch {
+	case !some:
+		earlier.Manifest = nil
+	case r.graph.bounded() && r.concludes():
+		return kept, wrongToResume("what its bolts had gathered for OnEnd is gone")
+	case unfinished && len(r.states) > 0 && !keepsState:
+		return kept, wrongToResume("only some of its inputs can go on from where they were")
+	case earlier.Starts > 0:
+		kept.crashes = max(earlier.Starts, evictions)
 	}
-	keepsState := r.keepsState(keeps, unfinished)
-	if kept && unfinished && len(r.states) > 0 && !keepsState {
-		return start, 0, errors.New("an earlier run did not finish, and only some of its inputs can go on from where they were, " +
-			"so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
+	kept.manifest = r.manifest(earlier.Manifest)
+	if err := r.checkManifest(ctx, earlier.Manifest, kept.manifest, units); err != nil {
+		return kept, err
+	}
+	if kept.Start = (core.Start{Fresh: r.graph.bounded() && (!some || !unfinished), Crashed: earlier.Starts > 0}); !kept.Fresh {
+		kept.outputs = earlier.Outputs
+	} else if err := r.startOver(ctx, stored); err != nil {
+		return kept, err
 	}
 	if keepsState {
-		r.ended = earlier.Ended
+		kept.sealed = earlier.Ended
 	}
-	if kept {
-		if err := r.checkManifest(ctx, earlier, config); err != nil {
-			return start, 0, err
+	kept.units, err = r.wipe(ctx, units, func(set string) bool {
+		if i := slices.IndexFunc(r.graph.Spouts, func(s source.Runner) bool { return s.Name() == set }); i >= 0 {
+			return keeps(r.graph.Spouts[i]) && kept.manifest[set] != nil
 		}
-		crashes = earlier.Starts
-	}
-	start = core.Start{Fresh: r.graph.bounded() && (!kept || !unfinished), Crashed: earlier.Starts > 0}
-
-	if r.log, err = journal.Claim(ctx, r.store, own.Partition, r.worker.Warner(r.graph.Name)); err != nil {
-		return start, 0, err
-	}
-	if start.Fresh {
-		// A crash before the run has begun must not leave a run that looks resumable.
-		if err := r.save(ctx, journal.Run{Finished: true}); err != nil {
-			return start, 0, err
+		if r.isState(set) {
+			return keepsState && kept.manifest[set] != nil
 		}
-		if err := r.takeOverOutputs(ctx, config); err != nil {
-			return start, 0, err
-		}
-	}
-	r.probation = source.NewProbation(crashes >= probationAfter)
-	config.Probation, config.RolledBack, config.FeedsState = r.probation, r.resave, r.feedsState()
-	for _, s := range r.sources {
-		keep := kept && keeps(s)
-		if s.Input().Fed {
-			keep = keepsState
-		}
-		if err := s.Open(ctx, r.worker, config, !keep); err != nil {
-			return start, 0, err
-		}
-	}
-	for _, b := range r.states {
-		if err := b.Open(ctx, config, !keepsState); err != nil {
-			return start, 0, err
-		}
-	}
-	if err := r.removeStrays(ctx, config, earlier); err != nil {
-		return start, 0, err
-	}
-	// After a crash the dead letters stay dead, or two that crash would take turns for ever.
-	if r.graph.bounded() && !start.Crashed {
-		err = r.listLeftDead(ctx)
-	}
-	return start, crashes, err
+		// A source that is gone has been found to hold nothing. A later one of the same name must not misread its heads.
+		return some && (kept.manifest[set] != nil || earlier.Manifest[set] == nil) && (unfinished || !r.graph.bounded() || len(r.states) == 0)
+	})
+	return kept, err
 }
 
-// keeper returns the test of whether a source goes on with what it has stored.
+func wrongToResume(cause string) error {
+	return errors.New("an earlier run did not finish, and " + cause + ", so resuming would give a wrong result: start over with --fresh (holdfast.Fresh)")
+}
+
+// unitsAmong returns the names of this run's partitions, without its own before them.
+func (r *Run) unitsAmong(stored []string) (units []string) {
+	for _, name := range stored {
+		if unit, ours := strings.CutPrefix(name, r.name+"/"); ours {
+			units = append(units, unit)
+		}
+	}
+	slices.Sort(units)
+	return units
+}
+
+func (r *Run) reader(unit string) journal.Reader {
+	return journal.Reader{Store: r.store, Partition: replay.Partition{Topology: r.graph.Name, Name: r.name + "/" + unit}}
+}
+
+// isState reports whether a set is a stateful bolt's state, or one of its outputs.
+func (r *Run) isState(set string) bool {
+	return slices.ContainsFunc(r.states, func(b stateful) bool { return componentOf(b.Name()) == componentOf(set) })
+}
+
+func (r *Run) startOver(ctx context.Context, stored []string) error {
+	// A crash before the run has begun must not leave a run that looks resumable.
+	if err := r.entry.amend(ctx, func(e *journal.Run) { e.Finished = true }); err != nil {
+		return err
+	}
+	return r.takeOverOutputs(ctx, stored)
+}
+
+// wipe empties the units of the sets that are not kept, and returns the other units that are leased by their own names.
+func (r *Run) wipe(ctx context.Context, units []string, keep func(set string) bool) (kept []string, _ error) {
+	// States go last, so that no crash leaves a cursor ahead of its outbox.
+	for _, states := range []bool{false, true} {
+		var wiping errgroup.Group
+		wiping.SetLimit(atOnce)
+		for _, unit := range units {
+			switch set, _ := group.SplitUnit(unit); {
+			case strings.HasSuffix(set, journal.StateMark) != states:
+			case !keep(set):
+				wiping.Go(func() error {
+					log, err := journal.Claim(ctx, r.store, r.reader(unit).Partition, r.worker.Warner(set))
+					if err != nil {
+						return err
+					}
+					return log.Clear(ctx)
+				})
+			case !r.isState(set) && slices.Contains(r.graph.components(), componentOf(set)):
+				kept = append(kept, unit)
+			}
+		}
+		if err := wiping.Wait(); err != nil {
+			return nil, err
+		}
+	}
+	return kept, nil
+}
+
+// keeper returns the test of whether a spout goes on with what it has stored.
 func (r *Run) keeper(earlier journal.Run, unfinished bool) func(source.Runner) bool {
 	resumable := unfinished && !r.mustReread() && r.outputsRemain(earlier)
 	return func(s source.Runner) bool {
@@ -114,22 +160,16 @@ func (r *Run) keeper(earlier journal.Run, unfinished bool) func(source.Runner) b
 	}
 }
 
-// keepsState reports whether the stateful bolts go on from where they were, which
-// they can only if every spout does.
-func (r *Run) keepsState(keeps func(source.Runner) bool, unfinished bool) bool {
-	return (unfinished || !r.graph.bounded()) && !slices.ContainsFunc(r.graph.Spouts, func(s source.Runner) bool { return !keeps(s) })
-}
-
-// name returns the prefix of the run's partitions. A bounded run is named after
+// runName returns the prefix of a run's partitions. A bounded run is named after
 // the inputs that have identities, so that another input is another run.
-func (r *Run) name() string {
+func (g Graph) runName() string {
 	var inputs []string
-	for _, s := range r.graph.Spouts {
+	for _, s := range g.Spouts {
 		if identity := s.Input().Identity; identity != "" {
 			inputs = append(inputs, fmt.Sprintf("%q %q", s.Name(), identity))
 		}
 	}
-	if len(inputs) == 0 || !r.graph.bounded() {
+	if len(inputs) == 0 || !g.bounded() {
 		return "main"
 	}
 	slices.Sort(inputs)
@@ -144,28 +184,4 @@ func (r *Run) mustReread() bool {
 
 func (r *Run) concludes() bool {
 	return slices.ContainsFunc(r.graph.Bolts, func(b Bolt) bool { return b.Traits().Concludes })
-}
-
-// reviewProbation ends a probation once all suspects have run.
-func (r *Run) reviewProbation() {
-	if r.probation.Active() && !slices.ContainsFunc(r.sources, source.Runner.Suspect) {
-		r.probation.End()
-		r.worker.Log.Info("the probation is over")
-		r.starts.Store(1)
-		r.resave.Raise()
-	}
-}
-
-// keepEntry saves the run's own entry again, when it has changed or may have been lost.
-func (r *Run) keepEntry(ctx context.Context) {
-	for {
-		select {
-		case <-r.resave:
-			if err := r.save(ctx, journal.Run{Starts: int(r.starts.Load())}); err != nil && ctx.Err() == nil {
-				r.fatal(err)
-			}
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/sync/semaphore"
 
+	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state"
@@ -24,41 +24,60 @@ import (
 var (
 	ErrInterrupted  = errors.New("the run was interrupted before the end of its input")
 	ErrDeadLetters  = errors.New("the results are withheld because of dead letters")
-	ErrIncompatible = errors.New("it does not fit what is stored")
+	ErrIncompatible = errors.New("it does not fit what is stored or sent")
+	ErrRunning      = errors.New("it is already running")
 	ErrDrainTimeout = errors.New("the stop did not drain in time")
 )
 
-// Run is one run of a topology.
+// Run is one worker's part in a run of a topology.
 type Run struct {
-	graph  Graph
-	store  replay.Store
-	config Config
-	worker *worker.Worker
-	// log is the run's own partition.
-	log *journal.Log
-	// starts is what that says while the run is going, and resave has it written again.
-	starts    atomic.Int64
-	resave    worker.Signal
-	probation *source.Probation
-	// releases let go of the spouts' inputs.
-	releases []func()
-	// sources are the spouts, and then the bolts' own in the bolts' order.
-	sources []source.Runner
-	states  []stateful
-	// floors is what those were told last.
-	floors   state.Floors
-	flooring *semaphore.Weighted
-	// ended names the sources whose end has reached a state. The saving lock guards it, and log.
-	ended  []string
-	saving *semaphore.Weighted
-	// leftDead is the dead letters that an earlier bounded run left.
-	leftDead []replay.DeadLetter
-
-	started          time.Time
-	paused, stopping atomic.Bool
+	graph   Graph
+	store   replay.Store
+	config  Config
+	worker  *worker.Worker
+	started time.Time
+	// name is the prefix of the run's partitions.
+	name string
 	// breakers reads those of the store, if it has any.
 	breakers func() map[string]string
 
+	// sources are the spouts, and then the bolts' own in the bolts' order.
+	sources []source.Runner
+	states  []stateful
+	// releases let go of the spouts' inputs.
+	releases []func()
+
+	// entry is written again when resave is raised. cleared says that a probation has ended since.
+	entry     entry
+	resave    worker.Signal
+	cleared   atomic.Bool
+	probation *source.Probation
+	// resumed and afterCrash are for the founder's log.
+	resumed, afterCrash bool
+
+	group     *group.Group
+	member    group.Member
+	keepers   map[string]keeper
+	holdings  holdings
+	progress  *group.Board[progress]
+	floors    *group.Board[floors]
+	peers     *group.Service[question, answer]
+	reportDue worker.Signal
+	passed    atomic.Pointer[milestone]
+	// deadAtEnd is the group's dead letters at the last milestone.
+	deadAtEnd int
+	// routing is closed once links can be accepted.
+	routing chan struct{}
+	// flushing has the components whose bolts are being flushed for another worker.
+	flushing sync.Map
+
+	// applying guards the replacing of applied, and knownFloors.
+	applying    sync.Mutex
+	applied     atomic.Pointer[applied]
+	knownFloors *state.Floors
+
+	// drained says that a stop has got through the spouts' messages, and crashed that a test has pulled the plug.
+	ready, stopping, drained, crashed atomic.Bool
 	// interrupt begins the stop.
 	interrupt context.CancelFunc
 	// helpers are the goroutines that end with the worker's Alive.
@@ -70,9 +89,14 @@ type Run struct {
 
 // New returns a run that has not started.
 func New(graph Graph, store replay.Store, config Config) *Run {
-	r := &Run{graph: graph, store: store, config: config, resave: worker.NewSignal(), started: time.Now()}
-	r.flooring, r.saving = semaphore.NewWeighted(1), semaphore.NewWeighted(1) // locks that a stop can give up on
-	r.breakers = func() map[string]string { return nil }
+	r := &Run{
+		graph: graph, store: store, config: config, started: time.Now(), name: graph.runName(),
+		resave: worker.NewSignal(), reportDue: worker.NewSignal(), probation: source.NewProbation(), routing: make(chan struct{}), knownFloors: new(state.Floors),
+		holdings: holdings{phases: map[string]phase{}, fenced: map[string]bool{}, changed: make(chan struct{})},
+		breakers: func() map[string]string { return nil },
+	}
+	r.passed.Store(new(milestone))
+	r.applied.Store(&applied{new(group.View), make(chan struct{})})
 	if guarded, ok := store.(interface{ Breakers() map[string]string }); ok {
 		r.breakers = guarded.Breakers
 	}
@@ -95,10 +119,7 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 	}()
 
 	if err := r.open(ctx); err != nil {
-		for _, b := range r.graph.Bolts {
-			err = errors.Join(err, b.Wait(ctx))
-		}
-		return err
+		return r.refuse(ctx, err)
 	}
 	r.start()
 	spouts := r.read(ctx)
@@ -110,11 +131,12 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 	for _, watch := range r.config.Watchers {
 		watch(r)
 	}
+	r.ready.Store(true)
 	ready()
 
 	finished := false
 	if r.graph.bounded() {
-		err := r.finish(ctx, spouts)
+		err := r.finish(ctx)
 		if finished = err == nil; !finished && ctx.Err() == nil {
 			r.fatal(err)
 		}
@@ -123,12 +145,34 @@ func (r *Run) Do(ctx context.Context, ready func()) error {
 	}
 	r.stop(spouts, finished)
 
+	if finished {
+		r.fatal(r.unreadInput())
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.errs) == 0 && !finished && r.graph.bounded() {
 		return ErrInterrupted
 	}
 	return errors.Join(r.errs...)
+}
+
+// refuse undoes an opening that has failed.
+func (r *Run) refuse(ctx context.Context, err error) error {
+	r.worker.Abort()
+	r.helpers.Wait()
+	if r.failed() { // and err is only its interruption
+		err = errors.Join(r.errs...)
+	}
+	for _, b := range r.graph.Bolts {
+		b.Abort()
+		err = errors.Join(err, b.Wait(ctx))
+	}
+	if r.group != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = r.withdraw(ctx) // or else the others will find that it is gone
+	}
+	return err
 }
 
 func (r *Run) newWorker(ctx context.Context) *worker.Worker {
@@ -158,26 +202,15 @@ func (r *Run) start() {
 	for _, s := range r.sources {
 		s.Start()
 	}
-	for _, s := range r.graph.Spouts {
-		r.helpers.Go(func() { flushWhenStalled(alive, s, r.graph.flushPath(s.Name())) })
-	}
 	for _, b := range r.graph.Bolts {
 		b.Start()
-		for _, s := range b.Traits().Sources {
-			r.helpers.Go(func() { flushWhenStalled(alive, s, r.graph.flushPath(b.Name())) })
-		}
 	}
-	for _, b := range r.states {
-		r.helpers.Go(func() { passMarks(alive, b) })
+	for _, s := range r.sources {
+		r.helpers.Go(func() { r.flushWhenStalled(alive, s) })
 	}
-	r.helpers.Go(func() {
-		for len(r.states) > 0 && pause(alive, floorsEvery) && r.passFloors(alive) == nil {
-			continue
-		}
-	})
-	r.helpers.Go(func() { r.worker.Trees.Run(alive) })
-	r.helpers.Go(func() { r.watch(alive) })
-	r.helpers.Go(func() { r.keepEntry(alive) })
+	for _, chore := range []func(context.Context){r.worker.Trees.Run, r.watch, r.keepEntry, r.keepFloors} {
+		r.helpers.Go(func() { chore(alive) })
+	}
 }
 
 // read starts the spouts. Each channel is closed when its spout has returned.
@@ -187,13 +220,9 @@ func (r *Run) read(ctx context.Context) (spouts []chan struct{}) {
 		spouts = append(spouts, done)
 		go func() {
 			defer close(done)
-			if err := s.Read(ctx); ctx.Err() != nil {
-				return // whatever a spout returns once it is cancelled is an interruption
-			} else if err != nil {
+			if err := s.Read(ctx); ctx.Err() == nil {
 				r.fatal(fmt.Errorf("spout %s: %w", s.Name(), err))
-				return
 			}
-			s.End()
 		}()
 	}
 	return spouts

@@ -1,14 +1,14 @@
 package engine
 
 import (
+	"context"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/group"
+	"github.com/holdfast/holdfast/internal/inspect"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/status"
 )
-
-// busyCapacity is the least capacity at which the busiest bolt counts as the bottleneck.
-const busyCapacity = 0.5
 
 // Status may be called once the run is ready.
 func (r *Run) Status() status.Worker {
@@ -21,12 +21,14 @@ func (r *Run) Status() status.Worker {
 		s.Ackers = append(s.Ackers, status.Acker(shard))
 	}
 	for _, spout := range r.graph.Spouts {
-		c := status.Component{Name: spout.Name(), Spout: true, Tasks: spout.Tasks()}
+		c := status.Component{Name: spout.Name(), Spout: true}
+		if r.runsHere(c.Name) {
+			c.Tasks = spout.Tasks()
+		}
 		r.fill(&c, spout)
 		c.Emitted = spout.Counts().Accepted
 		s.Components = append(s.Components, c)
 	}
-	busiest := -1
 	for _, b := range r.graph.Bolts {
 		c := status.Component{Name: b.Name(), Reads: slices.Compact(slices.Sorted(slices.Values(b.Reads)))}
 		b.Fill(&c)
@@ -34,14 +36,15 @@ func (r *Run) Status() status.Worker {
 		for i := 0; c.State != nil && i < len(b.Traits().Sources); i++ {
 			c.Emitted += b.Traits().Sources[i].Counts().Accepted
 		}
-		if c.Capacity >= busyCapacity && (busiest < 0 || c.Capacity >= s.Components[busiest].Capacity) {
-			busiest = len(s.Components)
+		if !r.runsHere(c.Name) {
+			c.Tasks, c.State = 0, nil
 		}
 		s.Components = append(s.Components, c)
 	}
-	if busiest >= 0 {
-		s.Components[busiest].Bottleneck = true
+	if r.shared() {
+		s.Links = status.Links(r.group.Hub.Traffic())
 	}
+	s.FindBottleneck()
 	return s
 }
 
@@ -49,31 +52,61 @@ func (r *Run) fill(c *status.Component, sources ...source.Runner) {
 	r.worker.Metrics.Component(c.Name).Fill(c)
 	for _, s := range sources {
 		counts := s.Counts()
-		c.Replayed, c.Pending, c.Dead = c.Replayed+counts.Replayed, c.Pending+counts.Pending(), c.Dead+int64(s.Dead())
+		c.Replayed, c.Pending, c.Dead = c.Replayed+counts.Replayed, c.Pending+counts.Pending, c.Dead+int64(s.Dead())
 	}
 }
 
 func (r *Run) state() string {
-	switch {
+	view, _ := r.group.View()
+	switch self := view.Member(r.group.Self); {
 	case r.stopping.Load():
 		return "stopping"
-	case r.paused.Load():
+	case self == nil:
+		return "evicted"
+	case view.Paused:
 		return "paused"
 	case r.probation.Active():
 		return "probation"
+	case self.Standby:
+		return "standby"
 	}
 	return "running"
 }
 
-// Pause stops or resumes the delivery of the spouts' messages. What is in flight
-// finishes, and the spouts are held up once they have as much waiting as they may.
-func (r *Run) Pause(paused bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.paused.Swap(paused) != paused {
-		r.worker.Log.Info(map[bool]string{true: "paused", false: "resumed"}[paused])
+// GroupStatus is Status with the figures of all workers added up, and a list of them.
+func (r *Run) GroupStatus(ctx context.Context) status.Worker {
+	own, total := r.Status(), r.Status()
+	if !r.shared() {
+		return total
 	}
-	for _, s := range r.graph.Spouts {
-		s.Pause(paused)
+	view, _ := r.group.View()
+	answers, _ := r.ask(ctx, lookPatience, question{Status: true})
+	answers[r.group.Self] = answer{Status: &own}
+	ctx, cancel := context.WithTimeout(ctx, lookPatience)
+	defer cancel()
+	_, ages, _ := group.Read(ctx, r.store.Redis(), r.graph.Name, r.name) // in an outage there are none to show
+	total.Workers = inspect.Members(view, ages)
+	for i, m := range view.Members {
+		s := answers[m.ID].Status
+		if s == nil {
+			total.Workers[i].State = "not answering"
+			continue
+		}
+		if total.Workers[i].State, total.Workers[i].Components, total.Workers[i].Links = s.State, s.Components, s.Links; m.ID != r.group.Self {
+			total.Add(*s)
+		}
 	}
+	return total
+}
+
+// Pause stops or resumes the delivery of the spouts' messages, on all workers. What is in
+// flight finishes, and the spouts are held up once they have as much waiting as they may.
+func (r *Run) Pause(ctx context.Context, paused bool) error {
+	if err := r.group.Update(ctx, func(v *group.View) error { v.Paused = paused; return nil }); err != nil {
+		return err
+	}
+	r.worker.Log.Info(map[bool]string{true: "paused", false: "resumed"}[paused])
+	view, _ := r.group.View()
+	r.apply(view)
+	return nil
 }

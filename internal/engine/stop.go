@@ -38,6 +38,7 @@ func (r *Run) stop(spouts []chan struct{}, finished bool) {
 	}
 	if !finished {
 		stage(r.worker.Alive, deliverShare, func(ctx context.Context) error {
+			_ = r.announceLeaving(ctx) // the hand-over tries again
 			awaitAll(ctx, spouts)
 			_ = r.drain(ctx, horizon) // what is left is for the next stage
 			return nil
@@ -71,6 +72,9 @@ func (r *Run) drain(ctx context.Context, horizon time.Time) error {
 		return err
 	}
 	err := idle(r.graph.Spouts)
+	if err == nil {
+		err = r.handOver(ctx)
+	}
 	for _, b := range r.graph.Bolts {
 		if err == nil {
 			err = b.Finish(ctx, false)
@@ -94,6 +98,9 @@ func (r *Run) release(ctx context.Context, spouts []chan struct{}) (err error) {
 		err = errors.Join(err, b.Wait(ctx))
 	}
 	r.helpers.Wait()
+	for i := 0; r.shared() && i < len(r.graph.Bolts); i++ {
+		r.graph.Bolts[i].Router().Close()
+	}
 	for i, done := range spouts {
 		if !awaitAll(ctx, []chan struct{}{done}) {
 			err = errors.Join(err, fmt.Errorf("spout %s is still running at the end of the stop: %w", r.graph.Spouts[i].Name(), task.ErrStuck))
@@ -117,24 +124,19 @@ func (r *Run) persist(ctx context.Context, finished bool) (err error) {
 	if err := r.closeStates(ctx); err != nil {
 		return err
 	}
-	finished = finished && !r.failed()
-	if err := r.save(ctx, journal.Run{Finished: finished}); err != nil {
+	if finished = finished && !r.failed(); finished {
+		err = r.entry.amend(ctx, func(e *journal.Run) { e.Finished = true })
+	}
+	for i := 0; err == nil && i < len(r.sources); i++ {
+		err = r.sources[i].Remove(ctx, finished)
+	}
+	for i := 0; err == nil && finished && i < len(r.states); i++ {
+		err = r.states[i].Remove(ctx)
+	}
+	if err != nil || r.crashed.Load() {
 		return err
 	}
-	for _, s := range r.sources {
-		if err := s.Remove(ctx, finished); err != nil {
-			return err
-		}
-	}
-	for i := 0; finished && i < len(r.states); i++ {
-		if err := r.states[i].Remove(ctx); err != nil {
-			return err
-		}
-	}
-	if !finished || r.Dead() > 0 {
-		return nil // the mark stays with the dead letters
-	}
-	return r.log.Clear(ctx)
+	return r.leave(ctx, finished)
 }
 
 // closeStates lets the states drop what the sources no longer need of them.
@@ -142,7 +144,7 @@ func (r *Run) closeStates(ctx context.Context) (err error) {
 	if len(r.states) == 0 || r.failed() { // a task may still be running
 		return nil
 	}
-	err = r.passFloors(ctx)
+	err = r.postFloors(ctx)
 	for i := 0; err == nil && i < len(r.states); i++ {
 		err = r.states[i].Close(ctx)
 	}

@@ -28,6 +28,7 @@ func (r *Run) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-r.config.Crash:
+			r.crashed.Store(true)
 			r.worker.Abort()
 			r.interrupt()
 		case <-samples.C:
@@ -38,7 +39,6 @@ func (r *Run) watch(ctx context.Context) {
 			for _, s := range r.sources {
 				s.Tidy()
 			}
-			r.reviewProbation()
 			r.worker.Metrics.Tick()
 		}
 	}
@@ -57,9 +57,12 @@ func (r *Run) census(found func(tuple.Root)) {
 
 // flushWhenStalled flushes the bolts below a source, in order, whenever it can
 // deliver nothing more: at the end of its input, at a stop, or at its limit.
-func flushWhenStalled(ctx context.Context, s source.Runner, path []Bolt) {
+func (r *Run) flushWhenStalled(ctx context.Context, s source.Runner) {
+	component := componentOf(s.Name())
+	path := r.graph.flushPath(component)
 	var again <-chan time.Time
-	for pause := firstFlushPause; len(path) > 0; pause = min(2*pause, lastFlushPause) {
+	var told time.Time
+	for pause := firstFlushPause; len(path) > 0 || r.shared(); pause = min(2*pause, lastFlushPause) {
 		select {
 		case <-ctx.Done():
 			return
@@ -70,11 +73,27 @@ func flushWhenStalled(ctx context.Context, s source.Runner, path []Bolt) {
 		if again = nil; !s.Stalled() {
 			continue
 		}
-		for _, b := range path {
-			if b.Flush(ctx) != nil {
-				return
-			}
+		flush(ctx, path)
+		if time.Since(told) >= firstFlushPause {
+			r.peers.Tell(question{Flush: component})
+			told = time.Now()
 		}
 		again = time.After(pause)
+	}
+}
+
+// flushBelow is for a source that has stalled on another worker.
+func (r *Run) flushBelow(ctx context.Context, component string) {
+	if _, busy := r.flushing.LoadOrStore(component, true); !busy {
+		defer r.flushing.Delete(component)
+		flush(ctx, r.graph.flushPath(component))
+	}
+}
+
+func flush(ctx context.Context, path []Bolt) {
+	for _, b := range path {
+		if b.Flush(ctx) != nil {
+			return
+		}
 	}
 }

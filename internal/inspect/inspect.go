@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -78,17 +79,28 @@ func describeRun(ctx context.Context, r journal.Reader, s *status.Run, worker st
 	default:
 		s.State = "stopped"
 	}
+	if client := r.Store.Redis(); client != nil {
+		view, ages, err := group.Read(ctx, client, r.Partition.Topology, r.Partition.Name)
+		if err != nil {
+			return err
+		}
+		s.Workers = Members(view, ages)
+	}
 	return ctx.Err()
 }
 
 // nameOf splits the name of a source's partition.
 func nameOf(p replay.Partition) (source, part string, positions bool) {
 	parts := append(strings.SplitN(p.Name, "/", 3), "", "")
-	part, _, positions = strings.Cut(parts[2], journal.CursorMark)
+	return parts[1], plainPart(parts[2]), strings.Contains(parts[2], journal.CursorMark)
+}
+
+func plainPart(stored string) string {
+	part, _, _ := strings.Cut(stored, journal.CursorMark)
 	if plain, err := url.QueryUnescape(part); err == nil {
-		part = plain
+		return plain
 	}
-	return parts[1], part, positions
+	return part
 }
 
 func describePartition(ctx context.Context, r journal.Reader) (p status.Partition) {

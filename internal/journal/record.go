@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,6 +27,8 @@ type Head struct {
 	UUID uuid.UUID `cbor:"uuid"`
 	Cursor
 	Trial Trial `cbor:"trial,omitzero"`
+	// Exhausted says that a bounded input with no positions has all been stored.
+	Exhausted bool `cbor:"exhausted,omitempty"`
 }
 
 // Trial is the group of messages that is running on probation, if Size is not zero.
@@ -84,8 +87,12 @@ type Failure struct {
 	Final     bool          `cbor:"final,omitempty"`
 }
 
-// NewFailure returns what is stored of f, whose error has the given text.
-func NewFailure(f tuple.Failure, text string) Failure {
+// NewFailure returns what is stored of f.
+func NewFailure(f tuple.Failure) Failure {
+	text := ""
+	if f.Err != nil {
+		text = fmt.Sprint(f.Err)
+	}
 	if len(text) > maxErrorBytes {
 		text = text[:maxErrorBytes] + "…"
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
 	"github.com/holdfast/holdfast/internal/applied"
@@ -38,6 +39,8 @@ type StateHead struct {
 	// Newest is the latest event time that has been applied, and Now the processing time.
 	Newest core.Time `cbor:"newest,omitempty"`
 	Now    core.Time `cbor:"now,omitempty"`
+	// Trimmed has, for each source partition, the floor below which the record has been dropped.
+	Trimmed map[uuid.UUID]uint64 `cbor:"trimmed,omitempty"`
 	// Emitted counts the values ever put in the outbox of each output.
 	Emitted map[string]uint64 `cbor:"emitted,omitempty"`
 }

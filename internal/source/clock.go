@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// maxSkew is how far an event time may be ahead of the worker's clock, and still move event time on.
-	maxSkew = time.Minute
 	// idleAfter is how long a partition of an endless input must have had nothing
 	// pending before it stops holding watermarks back.
 	idleAfter = time.Minute
@@ -30,7 +28,7 @@ type clock struct {
 func (c *clock) stamp(at core.Time, lateness time.Duration) (_ core.Stamp, plausible bool) {
 	stamp := core.Stamp{Time: at, Horizon: c.horizon}
 	if at > c.ceiling {
-		if c.ceiling = core.Now() + core.Time(maxSkew); at > c.ceiling {
+		if c.ceiling = core.Now() + core.MaxSkew; at > c.ceiling {
 			return stamp, false
 		}
 	}
@@ -106,10 +104,25 @@ func Lowest(marks []Mark) Mark {
 	return lowest
 }
 
-// Marks returns the mark of each partition, or nothing if the source has no event time.
-func (s *Source[T]) Marks() (marks []Mark) {
-	for i := 0; s.input.Timed && i < len(s.partitions); i++ {
-		marks = append(marks, s.partitions[i].mark(time.Now()))
+// Together returns the mark of the partitions of a state's outputs, which all follow
+// the same input: the lowest, and idle only if all are.
+func Together(a, b Mark) Mark {
+	if b.Time < a.Time {
+		a, b = b, a
+	}
+	a.Idle = a.Idle && b.Idle
+	return a
+}
+
+// Marks returns the mark of each partition, by part.
+func (s *Source[T]) Marks() map[string]Mark {
+	marks, now := map[string]Mark{}, time.Now()
+	for _, p := range s.held() {
+		if !s.input.Timed {
+			marks[p.part] = Mark{Time: core.Never}
+		} else if !p.lost.Load() {
+			marks[p.part] = p.mark(now)
+		}
 	}
 	return marks
 }
@@ -120,7 +133,7 @@ func (p *partition[T]) mark(now time.Time) Mark {
 	source := p.source
 	m, holder := p.oldestPending()
 	pending := holder != nil
-	if next := p.intake.mark(); next.Time < m.Time && !p.retired {
+	if next := p.intake.mark(); next.Time < m.Time && p.terms.Index >= 0 {
 		m, holder = Mark{Time: next.Time, Idle: next.Idle && !pending}, nil
 	}
 	if pending || !p.intake.empty() || p.next != p.seenNext || p.active.IsZero() || source.paused.Load() {
@@ -156,12 +169,9 @@ func (p *partition[T]) oldestPending() (m Mark, holder *tuple.ID) {
 	if at.segment != nil {
 		holder = new(p.id(at.segment, at.lo))
 	}
-	if !p.source.worker.Bounded {
-		return m, holder
-	}
-	for seq, letter := range p.letters {
-		if letter.horizon < m.Time {
-			m.Time, holder = letter.horizon, new(p.ID(letter.label, seq))
+	if p.source.worker.Bounded && len(p.letters.seqs()) > 0 {
+		if letter := p.letters.bySeq[p.letters.oldest]; letter.horizon < m.Time {
+			m.Time, holder = letter.horizon, new(p.ID(letter.label, p.letters.oldest))
 		}
 	}
 	return m, holder

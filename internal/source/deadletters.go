@@ -7,34 +7,15 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/replay"
 )
 
 // lettersPerWrite bounds the size of a write that redrives or discards.
 const lettersPerWrite = 256
 
-// DeadLetters yields the source's dead letters, until yield returns false.
-func (s *Source[T]) DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error {
-	more := true
-	for _, p := range s.partitions {
-		if p.log == nil || !more {
-			break
-		}
-		err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, r journal.Record) bool {
-			more = yield(r.Letter(p.ID(r.Label, seq), s.Name(), telemetry.ReadStory(r.Trace).TraceID()))
-			return more
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Dead returns the number of dead letters that the source has in the store.
+// Dead returns the number of dead letters in the partitions that the source has.
 func (s *Source[T]) Dead() (n int) {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.mu.Lock()
 		n += p.dead
 		p.mu.Unlock()
@@ -45,10 +26,10 @@ func (s *Source[T]) Dead() (n int) {
 // Resolve redrives or discards those of the letters that are this source's and
 // are still dead. It returns their number once the store has the change.
 func (s *Source[T]) Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (n int, err error) {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		var seqs []uint64
 		for _, letter := range letters {
-			if p.log != nil && letter.ID.Partition() == p.start.UUID {
+			if p.log != nil && letter.ID.Partition() == p.head.UUID {
 				seqs = append(seqs, letter.ID.Seq)
 			}
 		}
@@ -87,15 +68,12 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 			continue // it is from a history that a rollback had undone, and its number is not ours yet
 		}
 		n++
-		delete(p.letters, seq)
-		r := &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()}
+		p.letters.remove(seq)
 		if redrive {
-			p.source.counts.recovered.Add(1)
-			s := p.revive(seq, stored, r)
-			p.retries.add(s)
-			p.touch(s)
+			p.counts.recovered.Add(1)
+			p.redrive(seq, stored)
 		} else {
-			p.touch(&segment[T]{first: seq, record: r})
+			p.touch(&segment[T]{first: seq, record: &record{stored: journal.DeadKind}})
 		}
 	}
 	p.dead -= n
@@ -105,4 +83,11 @@ func (p *partition[T]) resolve(ctx context.Context, seqs []uint64, redrive bool)
 		return 0, err
 	}
 	return n, nil
+}
+
+// redrive makes a dead letter pending, with all its attempts before it.
+func (p *partition[T]) redrive(seq uint64, stored journal.Record) {
+	s := p.revive(seq, stored, &record{failures: stored.Failures, stored: journal.DeadKind, due: time.Now()})
+	p.retries.add(s)
+	p.touch(s)
 }

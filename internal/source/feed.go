@@ -23,7 +23,8 @@ func NewFed[T any](stream *transport.Stream[T], partitions int, timed bool) (*So
 // concurrent use, and never waits.
 type Feed interface {
 	// Push hands over stored values from a position on. Those that the cursor has passed are skipped.
-	Push(first uint64, messages []journal.Message)
+	// Recovered ones were pending when the partition changed hands.
+	Push(first uint64, messages []journal.Message, recovered bool)
 	// Advance says that no value still to be pushed has a lower horizon.
 	Advance(Mark)
 	// Backlog returns how much has been pushed and not taken. Each take raises the signal.
@@ -33,13 +34,13 @@ type Feed interface {
 }
 
 // Feed returns the way into a partition of a source from [NewFed].
-func (s *Source[T]) Feed(partition int) Feed { return s.partitions[partition] }
+func (s *Source[T]) Feed(part string) Feed { return s.part(part) }
 
 // Push implements [Feed].
-func (p *partition[T]) Push(first uint64, messages []journal.Message) {
+func (p *partition[T]) Push(first uint64, messages []journal.Message, recovered bool) {
 	var c contents[T]
 	for i, m := range messages {
-		if position := first + uint64(i); position > p.start.Position {
+		if position := first + uint64(i); position > p.head.Position {
 			c.addStored(m)
 			c.positions = append(c.positions, position)
 		}
@@ -48,8 +49,8 @@ func (p *partition[T]) Push(first uint64, messages []journal.Message) {
 		return
 	}
 	p.mu.Lock()
-	if !p.source.started.Load() { // it was pending at the last exit
-		p.suspectBelow = max(p.suspectBelow, p.start.Seq+c.positions[c.n-1]-p.start.Position)
+	if recovered {
+		p.suspectBelow = max(p.suspectBelow, p.head.Seq+c.positions[c.n-1]-p.head.Position)
 	}
 	p.mu.Unlock()
 	in := &p.intake
@@ -76,7 +77,7 @@ func (p *partition[T]) Backlog(taken worker.Signal) (messages, bytes int64) {
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.feeder = taken; p.source.held.Load() {
+	if in.feeder = taken; p.onHold.Load() || p.source.onHold.Load() {
 		return 0, 0 // it will not be taken, and must not keep the bolt from draining
 	}
 	return in.backlog.messages.Load(), in.backlog.bytes.Load()

@@ -263,10 +263,13 @@ func (p *partition[T]) ID(label string, seq uint64) tuple.ID {
 }
 
 // Position implements [core.Intake].
-func (p *partition[T]) Position() uint64 { return p.start.Position }
+func (p *partition[T]) Position() uint64 { return p.head.Position }
 
 // Partition implements [core.Intake].
 func (p *partition[T]) Partition() string { return p.name }
+
+// Slot implements [core.Intake].
+func (p *partition[T]) Slot() int { return p.terms.Slot }
 
 func (p *partition[T]) wakeTaker() {
 	if p.journalled {
@@ -350,6 +353,20 @@ func (in *intake[T]) written() {
 	defer in.mu.Unlock()
 	in.unwritten = false
 	announce(&in.storing)
+}
+
+// usedUp reports whether a bounded input has all been taken.
+func (in *intake[T]) usedUp() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.exhausted && in.n == 0
+}
+
+// unstored reports whether the store may lack a message that has been emitted.
+func (in *intake[T]) unstored() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.n > 0 || in.unwritten
 }
 
 // end notes the end of a bounded input.

@@ -5,152 +5,121 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/replay"
 )
 
-// ErrNotBounded is the end of a spout that did not say that it has one.
-var ErrNotBounded = errors.New("it returned, but is not declared Bounded, so the run counts as interrupted")
-
-// Start starts the goroutines of each partition.
+// Start starts the goroutines of each partition, now and as it is acquired.
 func (s *Source[T]) Start() {
-	s.started.Store(true)
-	var writing context.Context
-	writing, s.stopWriters = context.WithCancel(context.WithoutCancel(s.worker.Alive))
-	for _, p := range s.partitions {
-		s.pumps.Go(func() { p.runPump(s.worker.Alive) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.started = true
+	for _, p := range s.held() {
+		p.start()
+	}
+}
+
+func (p *partition[T]) start() {
+	s := p.source
+	go func() {
+		defer close(p.pumped)
+		p.runPump(p.life)
+	}()
+	go func() {
+		defer close(p.notified)
 		if s.spout.Ack != nil || s.spout.Fail != nil {
-			s.others.Go(p.runNotifier)
+			p.runNotifier()
 		}
-		s.others.Go(func() {
-			defer close(p.closed)
-			if p.log == nil {
-				<-s.closing
-				p.abandon()
-			} else if err := p.runWriter(writing, s.closing); err != nil {
-				s.worker.Fatal(s.wrap(err))
-				s.worker.Abort()
-			} else {
-				p.wrappedUp.Store(true)
-			}
-		})
-	}
-}
-
-// Read runs the spout on each of its partitions, and returns nil at the end of
-// a bounded input. An endless input's partitions all run at once, and a bounded
-// input's run in order, one for each task.
-func (s *Source[T]) Read(ctx context.Context) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	turns := len(s.input.Partitions)
-	if s.input.Bounded {
-		turns = s.tasks
-	}
-	running := make(chan struct{}, turns)
-	var readers sync.WaitGroup
-	for i := 0; i < len(s.input.Partitions) && ctx.Err() == nil; i++ {
-		running <- struct{}{}
-		readers.Go(func() {
-			err := core.ErrGoexit
-			defer func() {
-				if err != nil {
-					cancel(err)
-				}
-				<-running
-			}()
-			err = s.readPartition(ctx, i)
-		})
-	}
-	readers.Wait()
-	return context.Cause(ctx)
-}
-
-func (s *Source[T]) readPartition(ctx context.Context, i int) error {
-	p := s.partitions[i]
-	if ctx.Err() != nil {
-		return nil
-	}
-	p.readContext = ctx
-	p.setReading(true)
-	defer p.setReading(false)
-	if err := core.Protect(func() error { return s.read(ctx, i, p) }); err != nil {
-		return err
-	}
-	if !s.input.Bounded {
-		return ErrNotBounded
-	}
-	p.intake.end()
-	if i+s.tasks < len(s.input.Partitions) {
-		p.awaitDelivered(ctx) // so that the next partition does not overtake this one
-	}
-	return nil
-}
-
-func (p *partition[T]) setReading(reading bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.reading = reading
-}
-
-func (p *partition[T]) awaitDelivered(ctx context.Context) {
-	p.mu.Lock()
-	caughtUp := await(&p.caughtUp)
-	p.mu.Unlock()
-	p.wakePump.Raise()
-	select {
-	case <-caughtUp:
-	case <-ctx.Done():
-	}
+	}()
+	go func() {
+		defer close(p.closed)
+		if p.log == nil {
+			<-p.closing
+			p.abandon()
+			return
+		}
+		switch err := p.runWriter(s.writing); {
+		case err == nil:
+			p.wrappedUp.Store(!p.lost.Load())
+		case errors.Is(err, replay.ErrFenced) && s.config.Fenced != nil:
+			p.forfeit()
+			s.config.Fenced(s.name, p.part)
+		default:
+			s.worker.Fatal(s.wrap(err))
+			s.worker.Abort()
+		}
+	}()
 }
 
 // End says that the input has ended. Only callbacks may still emit.
-func (s *Source[T]) End() { s.shutGates(ended) }
-
-// Stop refuses further emits and redrives. What has been accepted is still
-// delivered, but for retries that are due after the horizon, if one is given.
-func (s *Source[T]) Stop(horizon time.Time) {
-	for _, p := range s.partitions {
-		p.mu.Lock()
-		p.stopped, p.retries.horizon = true, horizon
-		p.mu.Unlock()
-	}
-	s.shutGates(stopped)
-}
-
-// Hold ends deliveries. What has not been delivered stays in the store.
-func (s *Source[T]) Hold() {
-	s.held.Store(true)
-	s.wakeAll()
-	for _, p := range s.partitions {
-		p.intake.mu.Lock()
-		p.intake.feeder.Raise()
-		p.intake.mu.Unlock()
-	}
-}
-
-// Pause ends deliveries until it is called again with false.
-func (s *Source[T]) Pause(paused bool) {
-	s.paused.Store(paused)
-	s.wakeAll()
-}
-
-func (s *Source[T]) withholds() bool { return s.held.Load() || s.paused.Load() }
-
-func (s *Source[T]) shutGates(g gate) {
-	for _, p := range s.partitions {
-		p.intake.close(g)
+func (s *Source[T]) End() {
+	for _, p := range s.held() {
+		p.intake.close(ended)
 	}
 	s.ended.Store(true)
 	s.wakeAll()
 }
 
+// Seal refuses further emits and redrives in the partitions that the source has now.
+func (s *Source[T]) Seal() {
+	for _, p := range s.held() {
+		p.stop(time.Time{})
+	}
+}
+
+// Stop is Seal for good. What has been accepted is still delivered, but for retries that are due after the horizon.
+func (s *Source[T]) Stop(horizon time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped, s.horizon = true, horizon
+	for _, p := range s.held() {
+		p.stop(horizon)
+	}
+	s.ended.Store(true)
+	s.wakeAll()
+}
+
+func (p *partition[T]) stop(horizon time.Time) {
+	p.mu.Lock()
+	p.stopped, p.retries.horizon = true, horizon
+	p.mu.Unlock()
+	p.intake.close(stopped)
+	p.wakePump.Raise()
+	p.wakeWriter.Raise()
+}
+
+// Hold ends deliveries. What has not been delivered stays in the store.
+func (s *Source[T]) Hold() {
+	s.onHold.Store(true)
+	for _, p := range s.held() {
+		p.hold()
+	}
+	s.wakeAll()
+}
+
+func (p *partition[T]) hold() {
+	p.onHold.Store(true)
+	p.intake.mu.Lock()
+	defer p.intake.mu.Unlock()
+	p.intake.feeder.Raise()
+}
+
+// Pause ends deliveries until it is called again with false.
+func (s *Source[T]) Pause(paused bool) {
+	if s.paused.Swap(paused) != paused {
+		s.wakeAll()
+	}
+}
+
+func (p *partition[T]) withholds() bool {
+	return p.onHold.Load() || p.source.onHold.Load() || p.source.paused.Load()
+}
+
 func (s *Source[T]) wakeAll() {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.wakePump.Raise()
 		p.wakeWriter.Raise()
 	}
@@ -170,7 +139,7 @@ func (s *Source[T]) await(ctx context.Context, done func(*partition[T]) bool) er
 	busy := func(p *partition[T]) bool { return !done(p) }
 	// It takes two clean passes, since a callback of one partition may emit into another.
 	for clean := 0; clean < 2; {
-		if clean++; !slices.ContainsFunc(s.partitions, busy) {
+		if clean++; !slices.ContainsFunc(s.held(), busy) {
 			continue
 		}
 		clean = 0
@@ -190,16 +159,16 @@ func (s *Source[T]) Stalls() <-chan struct{} { return s.stalls }
 // Stalled reports whether the source has trees out, and can deliver nothing
 // more until some of them settle. Bolts that wait for more input wait in vain.
 func (s *Source[T]) Stalled() bool {
-	if s.trying.Load() {
+	if s.trying.Load() || s.draining.Load() > 0 {
 		return true
 	}
 	starved, flying := s.budget.starved.Load(), false
 	if !starved && !s.ended.Load() && !s.paused.Load() {
 		return false
 	}
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.mu.Lock()
-		more := len(p.inHand) > 0 || !s.withholds() && (p.backlog > 0 || !starved && !p.intake.empty())
+		more := len(p.inHand) > 0 || !p.withholds() && (p.backlog > 0 || !starved && !p.intake.empty())
 		flying = flying || p.flying > 0
 		p.mu.Unlock()
 		if more {
@@ -212,23 +181,30 @@ func (s *Source[T]) Stalled() bool {
 // Close stores what is still pending, and ends the source's goroutines. It is
 // called once the queues are closed.
 func (s *Source[T]) Close() {
-	go func() {
-		defer close(s.done)
-		s.pumps.Wait()
-		close(s.closing)
-		s.others.Wait()
-	}()
+	for _, p := range s.held() {
+		go func() {
+			<-p.pumped
+			p.close()
+		}()
+	}
 }
+
+// close has the writer make its last write.
+func (p *partition[T]) close() { p.closeOnce.Do(func() { close(p.closing) }) }
 
 // Wait returns when Close has done its work, or gives that up when ctx ends.
 func (s *Source[T]) Wait(ctx context.Context) error {
 	defer s.stopWriters()
-	select {
-	case <-s.done:
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("%s: the store or a callback did not answer by the end of the stop, so the next run may repeat messages", s.Name())
+	for _, p := range s.held() {
+		for _, done := range []chan struct{}{p.closed, p.notified} {
+			select {
+			case <-done:
+			case <-ctx.Done():
+				return fmt.Errorf("%s: the store or a callback did not answer by the end of the stop, so the next run may repeat messages", s.name)
+			}
+		}
 	}
+	return nil
 }
 
 // Remove deletes the partitions that have nothing pending and no dead letters: all
@@ -236,8 +212,8 @@ func (s *Source[T]) Wait(ctx context.Context) error {
 // The source must be closed.
 func (s *Source[T]) Remove(ctx context.Context, finished bool) error {
 	var group errgroup.Group
-	for _, p := range s.partitions {
-		if p.log != nil && (finished || p.retired) && p.dead+len(p.window)+len(p.loose) == 0 {
+	for _, p := range s.held() {
+		if p.wrappedUp.Load() && (finished || p.terms.Index < 0) && p.dead+len(p.window)+len(p.loose) == 0 {
 			group.Go(func() error { return p.log.Clear(ctx) })
 		}
 	}

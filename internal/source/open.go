@@ -1,7 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -9,7 +12,6 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -17,65 +19,200 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// openAtOnce is how many partitions are recovered at a time, sharing the store's syncs.
-const openAtOnce = 64
+// drainPoll is how often a partition that is being handed over is looked at.
+const drainPoll = 2 * time.Millisecond
 
-// Open claims the source's partitions and recovers them, or with wipe empties them.
-func (s *Source[T]) Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error {
+// Terms say how a partition is taken on.
+type Terms struct {
+	// Index is its place in the input, or negative if only its pending messages are seen through.
+	Index int
+	// Slot is the worker's.
+	Slot int
+	// Layout is the group's, if the partition may have been another member's just now.
+	Layout uint64
+	// Ended says that the input has been read to its end: for a state, that of all the sources above it.
+	Ended bool
+	// RedriveBefore, if set, makes the dead letters from before then pending again.
+	RedriveBefore time.Time
+}
+
+// Open gives the source its worker. It has no partitions yet.
+func (s *Source[T]) Open(w *worker.Worker, config Config) {
 	s.worker, s.config, s.opened = w, config, time.Now()
-	s.stats = w.Metrics.Component(s.Name()) // which only a spout uses
+	s.stats = w.Metrics.Component(s.name) // which only a spout uses
 	s.budget.limit = load{config.MaxMessages, config.MaxBytes}
-	prefix := config.Run + "/" + s.Name() + "/"
-	var stored []string
+	s.writing, s.stopWriters = context.WithCancel(context.WithoutCancel(w.Alive))
+}
+
+// Parts returns the names under which the input's partitions are stored.
+func (s *Source[T]) Parts() (parts []string) {
+	// The suffix keeps a cursor from being applied to an input that it is not of.
+	// The partition of the earlier input stays, and its retries go on.
+	suffix := ""
+	if s.input.Positions && !s.input.Fed {
+		suffix = journal.CursorMark + journal.Digest(s.input.Identity)
+	}
 	for _, name := range s.input.Partitions {
-		stored = append(stored, prefix+url.QueryEscape(name)+s.cursorSuffix())
+		parts = append(parts, url.QueryEscape(name)+suffix)
 	}
-	for _, name := range config.Stored {
-		if strings.HasPrefix(name, prefix) && !slices.Contains(stored, name) {
-			stored = append(stored, name)
-		}
-	}
-	for i, name := range stored {
-		if err := s.addPartition(i, strings.TrimPrefix(name, prefix)); err != nil {
-			return err
-		}
-	}
-	var group errgroup.Group
-	group.SetLimit(openAtOnce)
-	for i := 0; i < len(stored) && !s.spout.NoReplay; i++ {
-		group.Go(func() error {
-			return s.partitions[i].recover(ctx, replay.Partition{Topology: config.Topology, Name: stored[i]}, wipe)
-		})
-	}
-	return group.Wait()
+	return parts
 }
 
-// cursorSuffix keeps a cursor from being applied to an input that it is not of.
-// The partition of the earlier input stays, and its retries go on.
-func (s *Source[T]) cursorSuffix() string {
-	if !s.input.Positions {
-		return ""
+// held returns the partitions that this worker has, in the order of the input. The slice does not change.
+func (s *Source[T]) held() []*partition[T] { return *s.partitions.Load() }
+
+func (s *Source[T]) part(part string) *partition[T] {
+	for _, p := range s.held() {
+		if p.part == part {
+			return p
+		}
 	}
-	return journal.CursorMark + journal.Digest(s.input.Identity)
+	return nil
 }
 
-func (s *Source[T]) addPartition(i int, name string) (err error) {
+// Acquire claims a partition, fencing its last owner, and recovers it.
+func (s *Source[T]) Acquire(ctx context.Context, part string, terms Terms) (err error) {
+	p := s.newPartition(part, terms)
+	if !s.spout.NoReplay {
+		err = p.recover(ctx, replay.Partition{Topology: s.config.Topology, Name: s.config.Run + "/" + s.name + "/" + part})
+	}
+	if err == nil {
+		p.tags, err = s.worker.Trees.Register(p)
+	}
+	if err != nil {
+		p.end()
+		p.refund()
+		return s.wrap(err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, _ := slices.BinarySearchFunc(s.held(), uint(terms.Index), func(other *partition[T], index uint) int { return cmp.Compare(uint(other.terms.Index), index) })
+	s.partitions.Store(new(slices.Insert(slices.Clone(s.held()), at, p)))
+	if s.stopped {
+		p.stop(s.horizon)
+	}
+	if s.started {
+		p.start()
+	}
+	s.noteChange()
+	return nil
+}
+
+func (s *Source[T]) newPartition(part string, terms Terms) *partition[T] {
 	p := &partition[T]{
-		source: s, name: name, retired: i >= len(s.input.Partitions), firstDelivery: rand.Uint64(),
-		wakePump: worker.NewSignal(), wakeWriter: worker.NewSignal(), wakeNotifier: worker.NewSignal(), closed: make(chan struct{}),
+		source: s, part: part, name: part, terms: terms, firstDelivery: rand.Uint64(), acquired: time.Now(),
+		wakePump: worker.NewSignal(), wakeWriter: worker.NewSignal(), wakeNotifier: worker.NewSignal(),
+		closing: make(chan struct{}), closed: make(chan struct{}), pumped: make(chan struct{}), notified: make(chan struct{}),
 		loose: map[uint64]*segment[T]{}, ghosts: map[tuple.Root]worker.Origin{}, known: map[uint64]uint64{},
 		changes: changes[T]{records: map[uint64]*segment[T]{}},
 	}
-	if !p.retired {
-		p.name = s.input.Partitions[i]
+	p.life, p.end = context.WithCancel(s.worker.Alive)
+	if terms.Index >= 0 {
+		p.name, p.unread = s.input.Partitions[terms.Index], s.read != nil && !terms.Ended
 	}
-	if s.config.FeedsState[s.Name()] {
-		p.letters = map[uint64]letter{}
+	if s.config.FeedsState(s.name) {
+		p.letters.bySeq = map[uint64]letter{}
 	}
-	p.journalled = !s.spout.NoReplay && !strings.Contains(name, journal.CursorMark)
+	p.journalled = !s.spout.NoReplay && !s.input.Fed && !strings.Contains(part, journal.CursorMark)
 	p.begin(journal.Head{UUID: uuid.New()})
-	p.intake.limit = s.segmentMessages()
-	s.partitions = append(s.partitions, p)
-	p.tags, err = s.worker.Trees.Register(p)
-	return err
+	p.intake.limit, p.intake.exhausted = s.segmentMessages(), terms.Ended && !s.input.Fed
+	return p
+}
+
+// noteChange is called with the source locked.
+func (s *Source[T]) noteChange() {
+	announce(&s.changed)
+	s.progress.Raise()
+}
+
+// Drain readies a partition to be handed over. It returns once nothing of it is in flight, or ctx has ended.
+func (s *Source[T]) Drain(ctx context.Context, part string) {
+	p := s.part(part)
+	s.draining.Add(1)
+	defer s.draining.Add(-1)
+	if done := p.stopReading(); done != nil {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+	if p.stop(time.Now()); s.input.Fed {
+		p.hold() // what has not been delivered is in the outbox
+	}
+	for s.stalls.Raise(); ctx.Err() == nil && !p.lost.Load() && !p.idle(); {
+		time.Sleep(drainPoll)
+	}
+}
+
+// Release gives a partition up. In good order it first stores what is pending, and waits
+// for that until ctx ends. Otherwise another worker may have the partition already.
+func (s *Source[T]) Release(ctx context.Context, part string, orderly bool) error {
+	p := s.part(part)
+	p.stopReading()
+	if p.hold(); orderly {
+		p.close()
+	} else {
+		p.forfeit()
+	}
+	s.mu.Lock()
+	started := s.started
+	s.mu.Unlock()
+	if started {
+		select {
+		case <-p.closed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.partitions.Store(new(slices.DeleteFunc(slices.Clone(s.held()), func(other *partition[T]) bool { return other == p })))
+	s.former = s.former.plus(p.counts.read())
+	s.former.Pending = 0
+	s.worker.Trees.Unregister(p.tags)
+	p.end()
+	go func() {
+		if started {
+			<-p.pumped
+			<-p.notified
+		}
+		p.refund()
+	}()
+	s.noteChange()
+	return nil
+}
+
+// forfeit ends all dealings with a partition that is another's, or may be.
+func (p *partition[T]) forfeit() {
+	p.lost.Store(true)
+	p.intake.close(shut)
+	p.mu.Lock()
+	first, unstored := !p.sealed, p.intake.unstored()
+	p.sealed = p.sealed || p.log != nil
+	p.mu.Unlock()
+	if p.log == nil {
+		p.close() // the spout hears of each message
+		return
+	}
+	p.hold()
+	p.close()
+	if s := p.source; first && unstored && p.journalled {
+		if s.input.Bounded {
+			s.worker.Fatal(fmt.Errorf("%s: %w before it had stored all that it was given", s.name, replay.ErrFenced))
+		}
+		s.worker.Warn(s.name, "a partition was taken over before its latest messages were stored; none of them had been confirmed", "partition", p.name)
+	}
+}
+
+// refund gives back to the budget what a partition that is gone still had.
+func (p *partition[T]) refund() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	segments := map[*segment[T]]bool{}
+	for _, s := range slices.AppendSeq(slices.Concat(p.window, p.ready), maps.Values(p.loose)) {
+		segments[s] = true
+	}
+	for s := range segments {
+		p.source.release(s.charge, s.failed())
+	}
 }

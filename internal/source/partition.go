@@ -19,17 +19,19 @@ const spareSegments = 8
 // partition is the pending messages of one part of a source's input.
 type partition[T any] struct {
 	source *Source[T]
-	name   string
-	log    *journal.Log // nil with replay off
-	tags   uint64
-	start  journal.Head // as recovered
-	zero   tuple.ID
+	// part is what it is stored as, and name what the input calls it.
+	part, name string
+	terms      Terms
+	acquired   time.Time
+	counts     counters
+	log        *journal.Log // nil with replay off
+	tags       uint64
+	head       journal.Head // as recovered
+	zero       tuple.ID
 	// readContext is the one that the spout is run with. It is set before that.
 	readContext context.Context
 	// journalled partitions write each segment to the store before its delivery.
 	journalled bool
-	// retired partitions are no longer part of the input.
-	retired bool
 	// firstDelivery is random. It is the id of each message's first delivery here, and others count on from it.
 	firstDelivery uint64
 
@@ -43,7 +45,14 @@ type partition[T any] struct {
 	outage atomic.Bool // whether the store has refused the write in flight
 
 	wakePump, wakeWriter, wakeNotifier worker.Signal
-	closed                             chan struct{} // when the writer has ended
+	// life ends when the partition has been given up.
+	life context.Context
+	end  context.CancelFunc
+	// closing asks for the last write. The others are closed when the writer, the pump and the notifier have ended.
+	closing, closed, pumped, notified chan struct{}
+	closeOnce                         sync.Once
+	// onHold: no more will be delivered. lost: another worker may have it.
+	onHold, lost atomic.Bool
 	// deadLetters serialises redrives and discards.
 	deadLetters sync.Mutex
 
@@ -75,7 +84,7 @@ type partition[T any] struct {
 	untold  int // notices whose callback has not returned
 	dead    int // dead letters in the store
 	// letters has the dead letters too, if there is state below.
-	letters      map[uint64]letter
+	letters      letters
 	redeliveries uint64
 	// horizon is the intake's as of the last segment.
 	horizon core.Time
@@ -84,8 +93,11 @@ type partition[T any] struct {
 	seenNext  uint64
 	mostLoose int // since the maps were made
 	tidied    int
-	// reading is set while the spout runs on this partition.
-	reading bool
+	// unread is set until the spout has come to the end of the partition, and reader once it has begun.
+	unread bool
+	reader *reader
+	// crashed is the group that was on trial at the last crash.
+	crashed journal.Trial
 	// stopped is set when nothing new may become pending.
 	stopped bool
 	// sealed is set when the run has ended. A handler that outlives it settles nothing.
@@ -211,7 +223,7 @@ func (p *partition[T]) id(s *segment[T], i int) tuple.ID {
 func (p *partition[T]) idle() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.flying == 0 && p.untold == 0 && (p.source.withholds() || p.delivered() && p.retries.next().IsZero())
+	return p.flying == 0 && p.untold == 0 && (p.withholds() || p.delivered() && p.retries.next().IsZero())
 }
 
 // finished reports whether every message is completed or stored as a dead letter.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/tuple"
 )
 
 const (
@@ -21,33 +22,32 @@ const (
 	rereadPatience = time.Minute
 )
 
-// Probation finds a message that kills the process. While it is active, the
-// whole worker runs one group of messages at a time, and the store knows which.
+// Probation finds a message that kills the process. While it is active, the workers
+// take turns, and each runs one group of messages at a time, of which the store knows.
 // It is safe for concurrent use.
 type Probation struct {
-	active atomic.Bool
-	turn   chan struct{}
+	active, ours atomic.Bool
+	turn         chan struct{}
 }
 
-// NewProbation returns a probation that is active or not.
-func NewProbation(active bool) *Probation {
-	p := &Probation{turn: make(chan struct{}, 1)}
-	p.active.Store(active)
-	return p
-}
+// NewProbation returns a probation that is not active.
+func NewProbation() *Probation { return &Probation{turn: make(chan struct{}, 1)} }
 
 // Active reports whether the probation is on.
 func (p *Probation) Active() bool { return p.active.Load() }
 
-// End lets messages flow freely again.
-func (p *Probation) End() { p.active.Store(false) }
+// Set says whether the probation is on, and whether it is this worker's turn.
+func (p *Probation) Set(active, ours bool) {
+	p.ours.Store(ours)
+	p.active.Store(active)
+}
 
 // Suspect reports whether a message that may have caused the last crash is
 // running, or is about to.
 func (s *Source[T]) Suspect() bool {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.mu.Lock()
-		toCome := p.reading && !p.journalled && time.Since(s.opened) < rereadPatience
+		toCome := p.unread && (p.reader != nil || time.Since(p.acquired) < time.Second) && !p.journalled && time.Since(p.acquired) < rereadPatience
 		toCome = toCome || s.input.Fed && !p.intake.empty()
 		suspect := p.suspectBelow > 0 && (toCome || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
 		p.mu.Unlock()
@@ -56,6 +56,18 @@ func (s *Source[T]) Suspect() bool {
 		}
 	}
 	return false
+}
+
+// suspect notes a message that was at another worker when that died. It is to
+// blame only if it ran alone. The partition is locked.
+func (p *partition[T]) suspect(s *segment[T], failure *tuple.Failure) {
+	p.suspectBelow = max(p.suspectBelow, s.first+1)
+	if trial := p.changes.trial; trial.Size > 0 {
+		p.crashed = trial
+	}
+	if trial := p.changes.trial; trial.Size != 1 || trial.First != s.first {
+		failure.Cause = tuple.Lost
+	}
 }
 
 // onProbation reports whether the next messages must wait their turn. What a
@@ -73,7 +85,7 @@ func (d *pump[T]) suspectsLeft() bool {
 
 // groupSize returns how many messages may run together with the one that has a number.
 func (d *pump[T]) groupSize(seq uint64, limit int) int {
-	switch last := d.start.Trial; {
+	switch last := d.crashed; {
 	case !d.onTrial:
 		return limit
 	case last.Size == 0 || seq > last.Last:
@@ -88,6 +100,9 @@ func (d *pump[T]) groupSize(seq uint64, limit int) int {
 // try delivers the picked messages as a group, and waits for their verdicts.
 func (d *pump[T]) try(ctx context.Context) {
 	source := d.source
+	for probation := source.config.Probation; probation.Active() && !probation.ours.Load() && ctx.Err() == nil; {
+		time.Sleep(drainPoll)
+	}
 	select {
 	case source.config.Probation.turn <- struct{}{}:
 		defer func() { <-source.config.Probation.turn }()

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"time"
 
@@ -31,10 +32,11 @@ type pump[T any] struct {
 }
 
 func (p *partition[T]) runPump(ctx context.Context) {
-	d := &pump[T]{partition: p, seed: binary.BigEndian.Uint64(p.start.UUID[:])}
+	d := &pump[T]{partition: p, seed: binary.BigEndian.Uint64(p.head.UUID[:])}
 	d.sender = p.source.stream.NewSender(&d.parent, func(wait func()) { wait() })
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
+	defer d.next() // which only lets go of the last round by then
 	for ctx.Err() == nil {
 		due := d.next()
 		if len(d.spans) > 0 {
@@ -69,7 +71,7 @@ func (d *pump[T]) next() (due time.Time) {
 	clear(d.spans)
 	d.spans, d.inHand = d.spans[:0], nil
 	d.traces, d.picked = d.traces[:0], 0
-	if !d.source.withholds() {
+	if !d.withholds() && d.life.Err() == nil {
 		d.now = time.Now()
 		d.onTrial = d.onProbation()
 		limit := min(d.source.stream.TuplesIn(segmentWork), maxSegmentMessages)
@@ -114,7 +116,7 @@ func (d *pump[T]) refill() bool {
 			accepted--
 		}
 	}
-	d.source.counts.accepted.Add(int64(accepted))
+	d.counts.accepted.Add(int64(accepted))
 	return true
 }
 
@@ -228,6 +230,8 @@ func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *tuple.Trace) (n i
 		}
 		if d.source.spout.Time != nil && m.stamp(i).Time == 0 {
 			d.refuse(trees[n], d.whyUntimed(m.segment, i), true)
+		} else if d.source.input.Fed && m.label(i) != "" {
+			d.refuse(trees[n], errors.New(m.label(i)), true) // it stands for a result that could not be made
 		} else if !m.encoded() {
 			d.sender.EmitTo(transport.NoTask, m.values[i])
 		} else if err := d.source.decode(m.payload(i), &d.value); err != nil {

@@ -51,6 +51,13 @@ func (r *record) crashes() (n int) {
 // failed reports whether a segment counts toward the cap on retries.
 func (s *segment[T]) failed() bool { return s.record != nil && len(s.record.failures) > 0 }
 
+func (s *segment[T]) failedIn() string {
+	if !s.failed() {
+		return ""
+	}
+	return s.record.failures[len(s.record.failures)-1].Component
+}
+
 func (s *segment[T]) attempt() int {
 	if s.record == nil {
 		return 1

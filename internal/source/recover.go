@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -14,24 +15,32 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
+// ErrCannotResume refuses an input that would be counted twice.
+var ErrCannotResume = errors.New("it was interrupted, and has no positions to go on from, so the state below it could count its input twice: " +
+	"make it Seekable, or start over with --fresh (holdfast.Fresh)")
+
 // recover claims the partition and loads what an earlier run left pending.
-func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wipe bool) (err error) {
+func (p *partition[T]) recover(ctx context.Context, stored replay.Partition) (err error) {
 	source := p.source
 	if p.log, err = journal.Claim(ctx, source.config.Store, stored, source.worker.Warner(source.Name())); err != nil {
 		return err
 	}
-	head, found := journal.Head{}, false
-	if !wipe {
-		if head, found, err = journal.Load(ctx, p.log.Reader, journal.HeadKey, journal.Heads); err != nil {
-			return err
-		}
+	head, found, err := journal.Load(ctx, p.log.Reader, journal.HeadKey, journal.Heads)
+	if err != nil {
+		return err
 	}
 	if !found {
 		// The UUID is stored before any tuple's key is derived from it.
 		p.begin(journal.Head{UUID: uuid.New()})
-		return p.log.Commit(ctx, p.headWrite(wipe))
+		return p.log.Commit(ctx, p.headWrite())
 	}
 	p.begin(head)
+	if p.unread && source.input.Bounded && source.input.Restarts && p.letters.bySeq != nil {
+		// What it emitted again would be new messages, and counted again.
+		if p.unread, p.intake.exhausted = !head.Exhausted, head.Exhausted; p.unread && head.Seq > 0 {
+			return ErrCannotResume
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err := p.loadSegments(ctx); err != nil {
@@ -44,7 +53,7 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 	for _, s := range p.window {
 		pending += s.open
 	}
-	source.counts.recovered.Add(int64(pending))
+	p.counts.recovered.Add(int64(pending))
 	if pending > 0 || head.Trial.Size > 0 {
 		p.suspectBelow = max(p.next, head.Trial.Last+1)
 	}
@@ -55,20 +64,21 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition, wip
 		// The input is another now. Its numbers start above any that the last run can have used.
 		p.begin(journal.Head{UUID: head.UUID, Cursor: journal.Cursor{Seq: p.next + 1<<32}})
 		clear(p.known)
-		return p.log.Commit(ctx, p.headWrite(false))
+		return p.log.Commit(ctx, p.headWrite())
 	}
 	return nil
 }
 
-func (p *partition[T]) headWrite(wipe bool) replay.Write {
-	return replay.Write{Clear: wipe, Restore: wipe, Puts: []replay.Entry{{Key: journal.HeadKey, Value: journal.Heads.Encode(p.start)}}}
+func (p *partition[T]) headWrite() replay.Write {
+	return replay.Write{Puts: []replay.Entry{{Key: journal.HeadKey, Value: journal.Heads.Encode(p.head)}}}
 }
 
 func (p *partition[T]) begin(head journal.Head) {
 	p.zero, p.intake.position = tuple.NewID(head.UUID), head.Position
 	p.intake.horizon, p.horizon = head.Horizon, head.Horizon
 	p.passed.Store(head.Position)
-	p.start, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
+	p.crashed = head.Trial
+	p.head, p.changes.cursor, p.next, p.intake.first = head, head.Cursor, head.Seq, head.Seq
 }
 
 func (p *partition[T]) loadSegments(ctx context.Context) error {
@@ -97,16 +107,23 @@ func (p *partition[T]) loadRecords(ctx context.Context) error {
 	dead := map[uint64]bool{}
 	err := journal.Scan(ctx, p.log.Reader, journal.DeadKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
 		dead[seq] = true
-		p.noteLetter(seq, stored.Label, stored.Stamp)
 		p.override(seq, stored)
+		if n := len(stored.Failures); n > 0 && !stored.Failures[n-1].Time.After(p.terms.RedriveBefore) {
+			p.redrive(seq, stored)
+		} else {
+			p.dead++
+			p.letters.add(seq, stored.Label, stored.Stamp)
+		}
 		return true
 	})
-	if p.dead = len(dead); err != nil {
+	if err != nil {
 		return err
 	}
 	return journal.Scan(ctx, p.log.Reader, journal.RecordKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
 		if dead[seq] { // a store that rolled back twice can have both
-			p.touch(&segment[T]{first: seq, record: &record{stored: journal.RecordKind}})
+			if p.loose[seq] == nil {
+				p.touch(&segment[T]{first: seq, record: &record{stored: journal.RecordKind}})
+			}
 		} else {
 			p.override(seq, stored)
 			p.loadRecord(seq, stored)
@@ -116,7 +133,7 @@ func (p *partition[T]) loadRecords(ctx context.Context) error {
 }
 
 func (p *partition[T]) override(seq uint64, stored journal.Record) {
-	if seq >= p.start.Seq {
+	if seq >= p.head.Seq {
 		p.known[seq] = stored.Position
 		p.next = max(p.next, seq+1)
 	} else if len(p.window) > 0 {
@@ -127,13 +144,13 @@ func (p *partition[T]) override(seq uint64, stored journal.Record) {
 }
 
 func (p *partition[T]) loadRecord(seq uint64, stored journal.Record) {
-	r := &record{charged: stored.Charged, failures: stored.Failures, wait: stored.Wait, stored: journal.RecordKind, due: p.source.opened}
+	r := &record{charged: stored.Charged, failures: stored.Failures, wait: stored.Wait, stored: journal.RecordKind, due: p.acquired}
 	if n := len(r.failures); n > 0 {
 		// The clamp keeps a clock that is off from stretching the wait.
 		r.due = r.due.Add(min(max(time.Until(r.failures[n-1].Time.Add(r.wait)), 0), r.wait))
 	}
 	s := p.revive(seq, stored, r)
-	if trial := p.start.Trial; trial.Size == 1 && trial.First == seq && p.source.config.Probation.Active() {
+	if trial := p.head.Trial; trial.Size == 1 && trial.First == seq && p.source.config.Probation.Active() {
 		p.fail(s, tuple.Failure{Cause: tuple.Crashed, Component: p.source.Name()})
 	} else {
 		p.retries.add(s)

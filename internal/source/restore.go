@@ -37,7 +37,7 @@ func (r *recentDead) note(entries map[string][]byte) {
 // has come back with less than it had confirmed.
 func (w *writer[T]) restore(ctx context.Context) replay.Write {
 	w.source.worker.Warn(w.source.Name(), "the store has lost writes that it had confirmed, and they are being written again")
-	w.source.config.RolledBack.Raise()
+	w.source.config.RolledBack()
 	stored, err := w.log.Keys(ctx)
 	if err != nil {
 		return w.assemble() // it will be refused again, and lead back here

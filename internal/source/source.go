@@ -8,9 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -24,36 +21,48 @@ import (
 type Config struct {
 	Store    replay.Store
 	Topology string
-	// Run is the prefix of the run's partitions, and Stored those that exist.
+	// Run is the prefix of the run's partitions.
 	Run    string
-	Stored []string
 	Policy replay.Policy
 	// MaxMessages and MaxBytes bound what each source has pending.
 	MaxMessages, MaxBytes int64
 	// ReplayAll replays each message once after it has completed.
 	ReplayAll bool
-	// FeedsState has the sources whose messages reach a stateful bolt.
-	FeedsState map[string]bool
+	// FeedsState reports whether a source's messages reach a stateful bolt.
+	FeedsState func(source string) bool
 	Probation  *Probation
-	// RolledBack is raised when the store is found to have lost writes.
-	RolledBack worker.Signal
+	// RolledBack hears that the store has lost writes.
+	RolledBack func()
+	// Fenced, if set, hears of a partition that another worker has taken. Otherwise that ends the run.
+	Fenced func(set, part string)
 }
 
-// Runner is a [Source] of any type. The engine calls Open and Start, then Read
-// for a spout, then End or Stop, and at last Close and Wait.
+// Runner is a [Source] of any type. The engine calls Open, then Start, and Read for a
+// spout, then End or Stop, and at last Close and Wait. In between it acquires and
+// releases partitions, with one call at a time for each.
 type Runner interface {
 	Name() string
 	Input() core.Input
+	Tasks() int
+	Parts() []string
 	Check() error
 	Schema() map[string]string
-	Open(ctx context.Context, w *worker.Worker, config Config, wipe bool) error
+
+	Open(w *worker.Worker, config Config)
+	Acquire(ctx context.Context, part string, terms Terms) error
+	Drain(ctx context.Context, part string)
+	Release(ctx context.Context, part string, orderly bool) error
 	Start()
 	Read(ctx context.Context) error
+	Pause(paused bool)
+
+	AwaitRead(ctx context.Context) error
 	End()
+	AwaitFinished(ctx context.Context) error
+	Seal()
+	Flush(ctx context.Context) error
 	Stop(horizon time.Time)
 	Hold()
-	Pause(paused bool)
-	AwaitFinished(ctx context.Context) error
 	AwaitIdle(ctx context.Context) error
 	Close()
 	Wait(ctx context.Context) error
@@ -64,19 +73,19 @@ type Runner interface {
 	Census(found func(tuple.Root))
 	Tidy()
 	Suspect() bool
-	Marks() []Mark
-	Floors(ctx context.Context) (map[uuid.UUID]applied.Floor, error)
-	Feed(partition int) Feed
-	Tasks() int
+	Marks() map[string]Mark
+	Floors(ctx context.Context) (map[string]Floor, error)
+	Feed(part string) Feed
+
 	Counts() Counts
 	Find(match func(tuple.ID) bool) ([]status.Message, time.Time)
 	Dead() int
-	DeadLetters(ctx context.Context, yield func(replay.DeadLetter) bool) error
 	Resolve(ctx context.Context, letters []replay.DeadLetter, redrive bool) (int, error)
 }
 
-// Source is the partitions of one spout, or of one output of a bolt's hooks.
+// Source is the partitions of one spout, or of one output of a bolt's hooks or state.
 type Source[T any] struct {
+	name   string
 	stream *transport.Stream[T]
 	spout  core.Spout[T]
 	input  core.Input
@@ -85,26 +94,32 @@ type Source[T any] struct {
 	codec  tuple.Codec[T]
 	size   func(*T) int
 
-	worker *worker.Worker
-	config Config
-	opened time.Time
-	// partitions are the input's, in order, and then any that only the store knows.
-	partitions []*partition[T]
-	budget     budget
-	counts     counters
-	stats      *telemetry.Component
-	receipts   receipts
-	scratch    sync.Pool
-	callbacks  sync.Mutex
+	worker    *worker.Worker
+	config    Config
+	opened    time.Time
+	budget    budget
+	stats     *telemetry.Component
+	receipts  receipts
+	scratch   sync.Pool
+	callbacks sync.Mutex
 
-	// ended: no more will be emitted. held: no more will be delivered.
+	// ended: no more will be emitted. onHold: no more will be delivered.
 	// trying: a group is running on probation, and the rest wait for it.
-	started, ended, held, trying, paused atomic.Bool
-	stalls, progress                     worker.Signal
+	ended, onHold, trying, paused atomic.Bool
+	// draining counts the partitions that are being handed over.
+	draining         atomic.Int32
+	stalls, progress worker.Signal
+	writing          context.Context
+	stopWriters      context.CancelFunc
 
-	stopWriters   context.CancelFunc
-	closing, done chan struct{}
-	pumps, others sync.WaitGroup
+	// mu guards the replacing of partitions, and the rest. It is taken before a partition's.
+	mu         sync.Mutex
+	partitions atomic.Pointer[[]*partition[T]]
+	changed    chan struct{}
+	// former is the counts of the partitions that have been given up.
+	former           Counts
+	started, stopped bool
+	horizon          time.Time
 }
 
 // New plans a source. It fails if the input is bad, or if T cannot be stored.
@@ -124,9 +139,10 @@ func New[T any](stream *transport.Stream[T], spout core.Spout[T], tasks int) (*S
 	}
 	plan.Timed = plan.Timed || spout.Time != nil
 	s := &Source[T]{
-		stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: codec, size: tuple.Sizer[T](),
-		stalls: worker.NewSignal(), progress: worker.NewSignal(), closing: make(chan struct{}), done: make(chan struct{}),
+		name: stream.Name(), stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: codec, size: tuple.Sizer[T](),
+		stalls: worker.NewSignal(), progress: worker.NewSignal(),
 	}
+	s.partitions.Store(new([]*partition[T]))
 	s.scratch.New = func() any { return new(scratch[T]) }
 	return s, nil
 }
@@ -143,7 +159,7 @@ func (s *Source[T]) Check() error {
 }
 
 // Name returns the name of the source's stream.
-func (s *Source[T]) Name() string { return s.stream.Name() }
+func (s *Source[T]) Name() string { return s.name }
 
 // Tasks returns the number of the spout's tasks.
 func (s *Source[T]) Tasks() int { return s.tasks }
@@ -159,12 +175,9 @@ func (s *Source[T]) Schema() map[string]string {
 	return s.codec.Schema
 }
 
-// Intake returns the way into the first partition, once the source is open.
-func (s *Source[T]) Intake() core.Intake[T] { return s.partitions[0] }
-
 func (s *Source[T]) release(l load, failed bool) {
 	if s.budget.release(l, failed) {
-		for _, p := range s.partitions {
+		for _, p := range s.held() {
 			p.wakeTaker()
 		}
 	}
@@ -172,7 +185,7 @@ func (s *Source[T]) release(l load, failed bool) {
 
 // Census calls found for the trees whose first tuples are still on their way.
 func (s *Source[T]) Census(found func(tuple.Root)) {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.mu.Lock()
 		for _, tree := range p.inHand {
 			found(tree.Root)
@@ -183,30 +196,42 @@ func (s *Source[T]) Census(found func(tuple.Root)) {
 
 // Tidy does the partitions' chores. The engine calls it about once a second.
 func (s *Source[T]) Tidy() {
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.tidy()
 	}
 }
 
 // Counts tells what has become of a source's messages in this run.
 type Counts struct {
-	Accepted, Recovered, Completed, Replayed, Dead, Dropped int64
+	Accepted, Completed, Replayed, Dead, Dropped int64
+	// Pending is how many are in flight or wait for an attempt.
+	Pending int64
 }
 
-// Pending returns how many messages are in flight or wait for an attempt.
-func (c Counts) Pending() int64 { return c.Accepted + c.Recovered - c.Completed - c.Dead - c.Dropped }
+func (c Counts) plus(d Counts) Counts {
+	return Counts{c.Accepted + d.Accepted, c.Completed + d.Completed, c.Replayed + d.Replayed, c.Dead + d.Dead, c.Dropped + d.Dropped, c.Pending + d.Pending}
+}
 
 type counters struct {
 	accepted, recovered, completed, replayed, dead, dropped atomic.Int64
 }
 
-// Counts reads the outcomes first, so that they never exceed what came in.
+// read takes the outcomes first, so that they never exceed what came in.
+func (c *counters) read() Counts {
+	n := Counts{Completed: c.completed.Load(), Dead: c.dead.Load(), Dropped: c.dropped.Load(), Replayed: c.replayed.Load(), Accepted: c.accepted.Load()}
+	n.Pending = n.Accepted + c.recovered.Load() - n.Completed - n.Dead - n.Dropped
+	return n
+}
+
+// Counts may be called at any time.
 func (s *Source[T]) Counts() Counts {
-	c := &s.counts
-	return Counts{
-		Completed: c.completed.Load(), Dead: c.dead.Load(), Dropped: c.dropped.Load(),
-		Replayed: c.replayed.Load(), Accepted: c.accepted.Load(), Recovered: c.recovered.Load(),
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	total := s.former
+	for _, p := range s.held() {
+		total = total.plus(p.counts.read())
 	}
+	return total
 }
 
 func (s *Source[T]) wrap(err error) error {

@@ -1,7 +1,7 @@
 package source
 
 import (
-	"fmt"
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -39,7 +39,7 @@ func (p *partition[T]) Completed(tags []uint64) {
 			n++
 		}
 		run := span[T]{s, lo, lo + n}
-		p.source.counts.completed.Add(int64(n))
+		p.counts.completed.Add(int64(n))
 		p.noteCompleted(run, now)
 		p.notify(run, nil)
 		p.settle(run)
@@ -64,13 +64,16 @@ func (p *partition[T]) Failed(root tuple.Root, tag uint64, cause error) {
 	if reported, ok := cause.(*tuple.Failure); ok { //nolint:errorlint // tasks pass it bare
 		failure = *reported
 	}
-	p.fail(p.moveOut(s, i), failure)
+	if s = p.moveOut(s, i); failure.Cause == tuple.Crashed {
+		p.suspect(s, &failure)
+	}
+	p.fail(s, failure)
 }
 
 // fail decides what becomes of a message. On entry, Final marks a permanent failure.
 func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 	source, r := p.source, s.record
-	failure.Attempt, failure.Worker, failure.Time = s.attempt(), source.worker.Name, time.Now()
+	failure.Attempt, failure.Worker, failure.Time = s.attempt(), cmp.Or(failure.Worker, source.worker.Name), time.Now()
 	if failure.Cause != tuple.Lost {
 		r.charged++
 	}
@@ -81,15 +84,18 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 		source.release(s.charge, false)
 	}
 	p.noteFailed(s, &failure)
-	r.remember(journal.NewFailure(failure, errorText(failure.Err)))
+	r.remember(journal.NewFailure(failure))
 
 	whole := span[T]{s, 0, 1}
 	switch {
+	case !failure.Final && failure.Cause == tuple.Lost && s.first < p.suspectBelow && source.config.Probation.Active():
+		p.notify(whole, &failure)
+		p.replay(s, 0) // the probation is waiting for it
 	case !failure.Final:
 		p.notify(whole, &failure)
 		p.replay(s, source.config.Policy.Delay(max(r.charged, len(r.failures)), rand.Float64()))
 	case p.log == nil:
-		source.counts.dropped.Add(1)
+		p.counts.dropped.Add(1)
 		p.notify(whole, &failure)
 		p.settle(whole)
 	default:
@@ -98,16 +104,9 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 	p.touch(s)
 }
 
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return fmt.Sprint(err)
-}
-
 func (p *partition[T]) replay(s *segment[T], wait time.Duration) {
 	s.record.wait, s.record.due = wait, time.Now().Add(wait)
-	p.source.counts.replayed.Add(1)
+	p.counts.replayed.Add(1)
 	if p.retries.add(s) {
 		p.wakePump.Raise()
 	}
@@ -123,7 +122,7 @@ func (p *partition[T]) landed(trees int) {
 }
 
 // Drained implements [worker.Owner].
-func (p *partition[T]) Drained(root tuple.Root) {
+func (p *partition[T]) Drained(root tuple.Root, _ uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.ghosts, root)
@@ -149,19 +148,17 @@ func (p *partition[T]) Provenance(tag uint64, from *worker.Provenance) {
 		return
 	}
 	s, i := p.find(tag)
-	from.Delivery = applied.Delivery{Source: p.start.UUID, Seq: s.first + uint64(i), ID: p.firstDelivery}
-	from.Stamp, from.Position, from.Replayable = s.stamp(i), s.position(i), p.log != nil
+	from.Delivery = applied.Delivery{Source: p.head.UUID, Seq: s.first + uint64(i), ID: p.firstDelivery}
+	from.Stamp, from.Position = s.stamp(i), s.position(i)
+	from.Attempt = worker.Attempt{Component: p.source.name, Label: s.label(i), Number: 1, Replayable: p.log != nil}
 	if s.record != nil {
 		from.ID += s.record.delivery
+		from.Number, from.FailedIn = s.attempt(), s.failedIn()
 	}
 }
 
 func (p *partition[T]) origin(s *segment[T], i int) worker.Origin {
-	origin := worker.Origin{ID: p.id(s, i), Attempt: s.attempt()}
-	if s.failed() {
-		origin.FailedIn = s.record.failures[len(s.record.failures)-1].Component
-	}
-	return origin
+	return worker.Origin{ID: p.id(s, i), Attempt: s.attempt(), FailedIn: s.failedIn()}
 }
 
 // abandon stands in for the writer when replay is off. Nothing is stored, so the
@@ -171,7 +168,7 @@ func (p *partition[T]) abandon() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s := p.take(); s != nil {
-		p.source.counts.accepted.Add(int64(s.n))
+		p.counts.accepted.Add(int64(s.n))
 	}
 	p.empty(func(*segment[T]) bool { return true })
 	p.sealed = true

@@ -46,7 +46,7 @@ func (s *Source[T]) Find(match func(tuple.ID) bool) (found []status.Message, sin
 			found = append(found, m)
 		}
 	}
-	for _, p := range s.partitions {
+	for _, p := range s.held() {
 		p.search(match, add)
 	}
 	r := &s.receipts

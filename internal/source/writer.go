@@ -37,13 +37,16 @@ type snapshot[T any] struct {
 	record  record
 }
 
-// runWriter writes until closing is closed, and then once more.
-func (p *partition[T]) runWriter(ctx context.Context, closing <-chan struct{}) error {
+// runWriter writes until the partition is closed, and then once more.
+func (p *partition[T]) runWriter(ctx context.Context) error {
 	w := &writer[T]{partition: p, entries: map[string][]byte{}}
 	var tidy <-chan time.Time
 	for force := false; ; {
 		select {
-		case <-closing:
+		case <-p.closing:
+			if p.lost.Load() {
+				return nil
+			}
 			p.wrapUp()
 			w.collect(true)
 			return w.commit(ctx)
@@ -64,7 +67,7 @@ func (p *partition[T]) runWriter(ctx context.Context, closing <-chan struct{}) e
 		case <-p.wakeWriter:
 		case <-tidy:
 			force, tidy = true, nil
-		case <-closing:
+		case <-p.closing:
 		}
 	}
 }
@@ -98,9 +101,9 @@ func (w *writer[T]) collect(force bool) (ready, waiting bool) {
 // collectChanges moves the changes into the write. The partition is locked.
 func (w *writer[T]) collectChanges() {
 	c := &w.changes
-	head := journal.Head{UUID: w.start.UUID, Cursor: c.cursor, Trial: c.trial}
+	head := journal.Head{UUID: w.head.UUID, Cursor: c.cursor, Trial: c.trial}
 	if w.journalled {
-		head.Seq, head.Horizon = w.next, w.horizon
+		head.Seq, head.Horizon, head.Exhausted = w.next, w.horizon, w.intake.usedUp()
 	}
 	w.entries[journal.HeadKey] = journal.Heads.Encode(head)
 	for _, first := range c.dropped {
@@ -228,7 +231,7 @@ func (w *writer[T]) committed(began time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if s := w.segment; s != nil {
-		source.counts.accepted.Add(int64(s.n))
+		w.counts.accepted.Add(int64(s.n))
 		w.traced(span[T]{s, 0, s.n}, func(t told, about telemetry.Message) { source.worker.Tracer.Stored(t.Story, about, began) })
 		w.enqueue(s)
 		w.intake.written()
@@ -237,8 +240,8 @@ func (w *writer[T]) committed(began time.Time) {
 	for _, snap := range w.records {
 		if s, final := snap.segment, snap.record.final; final != nil && s.open > 0 {
 			w.dead++
-			w.noteLetter(s.first, w.id(s, 0).Label, s.stamp(0))
-			source.counts.dead.Add(1)
+			w.letters.add(s.first, w.id(s, 0).Label, s.stamp(0))
+			w.counts.dead.Add(1)
 			s.record.stored = "" // the entry is no longer this record's to delete
 			w.notify(span[T]{s, 0, 1}, final)
 			w.settle(span[T]{s, 0, 1})

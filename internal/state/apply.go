@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -24,8 +25,10 @@ func NewApplier[I any](s *Share, logic core.Logic[I], identity func(I) uint64) *
 
 // Begin comes before a run of tuples. It reports whether any may need a cell
 // that is not in memory, so that a Prefetch would pay.
-func (a *Applier[I]) Begin() (lacking bool) {
+func (a *Applier[I]) Begin(from []worker.Provenance) (lacking bool) {
+	a.obey()
 	a.tick()
+	a.dropStrays(from)
 	for _, p := range a.partitions {
 		lacking = lacking || !p.whole
 	}
@@ -40,9 +43,9 @@ func (a *Applier[I]) Prefetch(n int, at func(i int) (I, core.Stamp)) {
 			var v I
 			v, a.call.Stamp = at(i)
 			keys, hash := a.logic.Keys(&a.call, v)
-			p := a.bolt.partitions[Partition(hash, len(a.bolt.partitions))]
+			p := a.held[transport.Partition(hash, len(a.held))]
 			for _, key := range keys {
-				if p.lacks(key) {
+				if p != nil && p.lacks(key) {
 					wanted[p] = append(wanted[p], strings.Clone(key))
 				}
 			}
@@ -61,7 +64,10 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 	s.retract()
 	c.Context, c.Stamp = ctx, from.Stamp
 	keys, keyHash := a.logic.Keys(c, v)
-	p := s.bolt.partitions[Partition(keyHash, len(s.bolt.partitions))]
+	p := s.held[transport.Partition(keyHash, len(s.held))]
+	if p == nil || p.mayBeStray(&from.Delivery) {
+		return ErrElsewhere
+	}
 	s.gathered.calls++
 
 	hash := keyHash
@@ -86,7 +92,9 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 	if err := a.logic.Apply(c, v, a.targets); err != nil {
 		return err
 	}
-	s.unconfirmed, p.head.Newest = s.unconfirmed[:0], max(p.head.Newest, from.Time)
+	if s.unconfirmed = s.unconfirmed[:0]; from.Time > p.head.Newest && from.Time <= c.Now+core.MaxSkew {
+		p.head.Newest = from.Time
+	}
 	if from.Replayable {
 		p.record.Add(&from.Delivery, hash)
 	}

@@ -5,15 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"math/bits"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
@@ -23,61 +20,53 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// Floors is the floor of every source partition that feeds any state.
-type Floors map[uuid.UUID]applied.Floor
-
-// of takes a partition that no longer exists to have settled.
-func (f Floors) of(source uuid.UUID) (applied.Floor, bool) {
-	if floor, ok := f[source]; ok {
-		return floor, true
-	}
-	return applied.Floor{Below: math.MaxUint64}, true
-}
-
-// Bolt is the state of one bolt. The engine adds its outputs and shares, and calls
-// Open. While the tasks run, it may call SetMark, SetFloors and Status. Then it calls Close.
+// Bolt is the state of one bolt on this worker. The engine adds its outputs, attaches its
+// shares, and calls Open. It may then acquire and release partitions, with one call at
+// a time for each, and pass on marks and floors. At the end it calls Close.
 type Bolt struct {
 	name     string
 	worker   *worker.Worker
 	settings core.Settings
+	config   source.Config
 	outputs  []source.Runner
-	shares   []*Share
-	// partitions each belong to the task of their share.
-	partitions []*partition
+	// main is the number of the main output, or negative if nothing reads it.
+	main   int
+	shares []*Share
 
+	holds  []atomic.Bool
 	mark   atomic.Pointer[source.Mark]
 	floors atomic.Pointer[Floors]
+	// doubts counts the times that the store was found to have rolled back.
+	doubts atomic.Int64
 }
 
 // New returns the state of a bolt with some tasks.
 func New(name string, w *worker.Worker, settings core.Settings, tasks int) *Bolt {
-	b := &Bolt{name: name, worker: w, settings: settings, partitions: make([]*partition, settings.Partitions)}
+	b := &Bolt{name: name, worker: w, settings: settings, main: -1, holds: make([]atomic.Bool, settings.Partitions)}
 	b.mark.Store(new(source.Mark))
+	b.floors.Store(new(Floors))
 	for range tasks {
-		b.shares = append(b.shares, &Share{bolt: b, Wake: worker.NewSignal(), traces: map[*entry][]tuple.Trace{}})
+		b.shares = append(b.shares, &Share{bolt: b, Wake: worker.NewSignal(), held: make([]*partition, settings.Partitions), traces: map[*entry][]tuple.Trace{}})
 	}
 	return b
-}
-
-// Partition returns which of n partitions has the key with a hash.
-func Partition(hash uint64, n int) int {
-	high, _ := bits.Mul64(hash, uint64(n))
-	return int(high)
-}
-
-// Routing turns the hash of a key into one that is the same for all the keys of a
-// partition, so that a grouping by it sends each to the task that has its partition.
-func Routing[T any](hash func(T) uint64, partitions int) func(T) uint64 {
-	step := math.MaxUint64/uint64(partitions) + 1
-	return func(v T) uint64 { return uint64(Partition(hash(v), partitions)) * step }
 }
 
 // Name returns the name under which the state is stored.
 func (b *Bolt) Name() string { return b.name + journal.StateMark }
 
+// Parts returns the names of the partitions.
+func (b *Bolt) Parts() (parts []string) {
+	for i := range b.settings.Partitions {
+		parts = append(parts, strconv.Itoa(i))
+	}
+	return parts
+}
+
 // AddOutput adds the source of an output, and returns its number.
 func (b *Bolt) AddOutput(s source.Runner) int {
-	b.outputs = append(b.outputs, s)
+	if b.outputs = append(b.outputs, s); s.Name() == b.name {
+		b.main = len(b.outputs) - 1
+	}
 	return len(b.outputs) - 1
 }
 
@@ -91,26 +80,71 @@ func (b *Bolt) Schema() map[string]string {
 	return schema
 }
 
-// Open claims the partitions and loads them, or with wipe empties them. The outputs must be open.
-func (b *Bolt) Open(ctx context.Context, config source.Config, wipe bool) error {
-	const atOnce = 16
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	for i := range b.partitions {
-		group.Go(func() (err error) {
-			stored := replay.Partition{Topology: config.Topology, Name: fmt.Sprintf("%s/%s/%d", config.Run, b.Name(), i)}
-			b.partitions[i], err = b.recover(ctx, config.Store, stored, i, wipe)
-			return err
-		})
+// Open says where the state is stored.
+func (b *Bolt) Open(config source.Config) { b.config = config }
+
+// Holds reports whether a partition's task is ready for its tuples.
+func (b *Bolt) Holds(partition int) bool { return b.holds[partition].Load() }
+
+// Acquire claims a partition with those of its outputs, and hands it to its task.
+func (b *Bolt) Acquire(ctx context.Context, part string, terms source.Terms) (err error) {
+	if terms.Index < 0 {
+		return nil // it is left over from when there were more, and is empty
 	}
-	if err := group.Wait(); err != nil {
+	acquired := 0
+	for ; acquired < len(b.outputs); acquired++ {
+		if err = b.outputs[acquired].Acquire(ctx, part, terms); err != nil {
+			break
+		}
+	}
+	var p *partition
+	if err == nil {
+		p, err = b.recover(ctx, part, terms)
+	}
+	if err != nil {
+		for _, s := range b.outputs[:acquired] {
+			err = errors.Join(err, s.Release(b.worker.Alive, part, false))
+		}
 		return b.wrap(err)
 	}
-	for i, p := range b.partitions {
-		b.shares[i*len(b.shares)/len(b.partitions)].install(p)
-	}
+	s := b.shareOf(p.index)
+	s.order(func() { s.install(p) })
+	b.holds[p.index].Store(true)
 	return nil
 }
+
+// Drain lets the results that are in flight from a partition settle, before it is handed over.
+func (b *Bolt) Drain(ctx context.Context, part string) {
+	for i := 0; b.has(part) && i < len(b.outputs); i++ {
+		b.outputs[i].Drain(ctx, part)
+	}
+}
+
+// Release gives a partition up, in good order after a last commit.
+func (b *Bolt) Release(ctx context.Context, part string, orderly bool) (err error) {
+	if !b.has(part) {
+		return nil
+	}
+	index, _ := strconv.Atoi(part)
+	s, done := b.shareOf(index), make(chan struct{})
+	s.order(func() {
+		defer close(done)
+		s.leave(index, orderly)
+	})
+	select {
+	case <-done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for _, output := range b.outputs {
+		err = errors.Join(err, output.Release(ctx, part, orderly))
+	}
+	return err
+}
+
+func (b *Bolt) has(part string) bool { return slices.Contains(b.Parts(), part) }
+
+func (b *Bolt) shareOf(partition int) *Share { return b.shares[partition%len(b.shares)] }
 
 // SetMark says how far event time has come above the bolt.
 func (b *Bolt) SetMark(m source.Mark) {
@@ -121,8 +155,14 @@ func (b *Bolt) SetMark(m source.Mark) {
 }
 
 // SetFloors lets the record of applied tuples be trimmed.
-func (b *Bolt) SetFloors(floors Floors) {
-	b.floors.Store(&floors)
+func (b *Bolt) SetFloors(floors *Floors) {
+	b.floors.Store(floors)
+	b.wake()
+}
+
+// Doubt has each partition find out at once whether the store still has it.
+func (b *Bolt) Doubt() {
+	b.doubts.Add(1)
 	b.wake()
 }
 
@@ -145,8 +185,10 @@ func (b *Bolt) Close(ctx context.Context) error {
 // Remove deletes the state of a run that has finished.
 func (b *Bolt) Remove(ctx context.Context) error {
 	var group errgroup.Group
-	for _, p := range b.partitions {
-		group.Go(func() error { return p.log.Clear(ctx) })
+	for _, s := range b.shares {
+		for _, p := range s.partitions {
+			group.Go(func() error { return p.log.Clear(ctx) })
+		}
 	}
 	return b.wrap(group.Wait())
 }

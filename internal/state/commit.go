@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -84,9 +85,10 @@ func (s *Share) collect() *round {
 		if w != nil {
 			r.writes, cells = append(r.writes, w), cells+len(w.Puts)
 		}
-		above.Time = min(p.head.Watermark, p.timers[core.EventClock].oldest()-1)
+		own := source.Mark{Time: min(p.head.Watermark, p.timers[core.EventClock].oldest()-1)}
+		own.Idle = above.Idle && own.Time >= above.Time
 		for _, o := range p.outboxes {
-			r.marks = append(r.marks, mark{o.feed, above})
+			r.marks = append(r.marks, mark{o.feed, own})
 		}
 	}
 	r.pause = min(time.Duration(min(cells+bytes/cellBytes, s.gathered.calls-cells))*pausePerCell, maxPause)
@@ -178,7 +180,7 @@ func (s *Share) write(ctx context.Context, r *round) {
 			}
 			for i, segments := range w.emits {
 				for _, segment := range segments {
-					_, _ = w.partition.outboxes[i].push(segment) // it has just been encoded
+					_, _ = w.partition.outboxes[i].push(segment, false) // it has just been encoded
 				}
 			}
 		})
@@ -214,14 +216,14 @@ func (s *Share) landed() bool {
 	default:
 		return false
 	}
-	for _, w := range r.writes {
-		s.conclude(w)
-	}
 	s.mu.Lock()
 	if s.flight = nil; r.err() != nil {
 		s.acks = append(s.acks, r.acks...)
 	}
 	s.mu.Unlock()
+	for _, w := range r.writes {
+		s.conclude(w)
+	}
 	if len(r.writes) > 0 {
 		s.commits++
 		s.notBefore = s.tick() + core.Time(r.pause)
@@ -240,7 +242,11 @@ func (s *Share) conclude(w *write) {
 	case errors.Is(w.err, replay.ErrRolledBack) && p.whole:
 		s.bolt.worker.Warn(s.bolt.name, "the store has lost writes that it had confirmed, and they are being written again")
 		p.all = true
-		s.probe()
+		s.bolt.config.RolledBack()
+	case errors.Is(w.err, replay.ErrFenced) && s.bolt.config.Fenced != nil:
+		s.remove(p)
+		s.loseAcks()
+		s.bolt.config.Fenced(s.bolt.Name(), strconv.Itoa(p.index))
 	default:
 		s.giveUp(w.err)
 	}

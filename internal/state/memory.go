@@ -113,6 +113,9 @@ func (s *Share) activate(p *partition, key string) (_ *entry, err error) {
 	if s.memory.list(e); e.cell == nil {
 		cell, err := s.cells.Open(&s.call, e.key, e.body)
 		if err != nil {
+			if e.sum == 0 {
+				s.release(e)
+			}
 			return nil, err
 		}
 		e.cell, e.body = cell, nil
@@ -170,7 +173,7 @@ func (s *Share) read(p *partition, keys []string) ([][]byte, error) {
 
 // adopt takes in the stored value of a key, if any, unless memory has a newer one.
 func (s *Share) adopt(p *partition, key string, value []byte) error {
-	if !p.lacks(key) {
+	if !p.lacks(key) || p.gone {
 		return nil
 	}
 	e := p.entries[key]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -40,7 +41,7 @@ func (o *outbox) resume(emitted map[string]uint64) error {
 	emitted[o.name] = max(emitted[o.name], o.feed.Passed())
 	slices.SortFunc(o.segments, func(a, b segment) int { return cmp.Compare(a.first, b.first) })
 	for i := range o.segments {
-		n, err := o.push(o.segments[i])
+		n, err := o.push(o.segments[i], true)
 		if err != nil {
 			return fmt.Errorf("the outbox of %s: %w", o.name, err)
 		}
@@ -50,9 +51,9 @@ func (o *outbox) resume(emitted map[string]uint64) error {
 	return nil
 }
 
-func (o *outbox) push(s segment) (int, error) {
+func (o *outbox) push(s segment, recovered bool) (int, error) {
 	messages, err := journal.DecodeSegment(s.value)
-	o.feed.Push(s.first, messages)
+	o.feed.Push(s.first, messages, recovered)
 	return len(messages), err
 }
 
@@ -122,4 +123,13 @@ func (s *Share) retract() {
 		o.staged = o.staged[:len(o.staged)-1]
 	}
 	s.unconfirmed = s.unconfirmed[:0]
+}
+
+// standIn emits a message that becomes a dead letter at once, in place of results that can never be made.
+func (s *Share) standIn(p *partition, cause error) {
+	text, _, _ := strings.Cut(cause.Error(), "\n")
+	if s.bolt.main >= 0 {
+		o := p.outboxes[s.bolt.main]
+		o.staged = append(o.staged, journal.Message{About: journal.About{Label: "no result: " + text[:min(len(text), core.MaxLabelBytes/2)], Stamp: s.call.Stamp}})
+	}
 }

@@ -3,13 +3,16 @@ package state
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 
+	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
 
 	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -36,24 +39,32 @@ type partition struct {
 	probe, all bool
 	// preloaded is set once the keys that are loaded ahead have been.
 	preloaded bool
+
+	// layout is the group's when the partition was acquired, inherited is the floors
+	// of its last owner that this worker has yet to hear of, and gone is set when it has left.
+	layout    uint64
+	inherited map[uuid.UUID]uint64
+	gone      bool
 }
 
-func (b *Bolt) recover(ctx context.Context, store replay.Store, name replay.Partition, index int, wipe bool) (*partition, error) {
-	log, err := journal.Claim(ctx, store, name, b.worker.Warner(b.name))
+func (b *Bolt) recover(ctx context.Context, part string, terms source.Terms) (*partition, error) {
+	name := replay.Partition{Topology: b.config.Topology, Name: b.config.Run + "/" + b.Name() + "/" + part}
+	log, err := journal.Claim(ctx, b.config.Store, name, b.worker.Warner(b.name))
 	if err != nil {
 		return nil, err
 	}
-	p := &partition{index: index, log: log, entries: map[string]*entry{}, whole: true}
+	p := &partition{index: terms.Index, log: log, entries: map[string]*entry{}, whole: true, preloaded: terms.Ended, layout: terms.Layout}
 	for _, s := range b.outputs {
-		p.outboxes = append(p.outboxes, &outbox{name: s.Name(), feed: s.Feed(index)})
+		p.outboxes = append(p.outboxes, &outbox{name: s.Name(), feed: s.Feed(part)})
 	}
-	if wipe {
-		err = log.Clear(ctx)
-	} else {
-		err = p.load(ctx, b.settings.MemoryBytes/b.settings.Partitions)
-	}
+	err = p.load(ctx, b.settings.MemoryBytes/b.settings.Partitions)
 	if p.head.Emitted == nil {
 		p.head.Emitted = map[string]uint64{}
+	}
+	if p.head.Trimmed == nil {
+		p.head.Trimmed = map[uuid.UUID]uint64{}
+	} else if p.layout != 0 {
+		p.inherited = maps.Clone(p.head.Trimmed)
 	}
 	for i := 0; err == nil && i < len(p.outboxes); i++ {
 		err = p.outboxes[i].resume(p.head.Emitted)

@@ -3,6 +3,7 @@ package state
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -35,11 +36,12 @@ type Share struct {
 	// Wake is raised when Rest has something to do.
 	Wake worker.Signal
 
-	bolt       *Bolt
-	host       Host
-	cells      core.Cells
-	partitions []*partition
-	memory     memory
+	bolt  *Bolt
+	host  Host
+	cells core.Cells
+	// held has the partitions by their numbers, and partitions lists them.
+	held, partitions []*partition
+	memory           memory
 
 	// These describe the call that is running, or ran last. Unconfirmed has the outbox of each of its emits.
 	call        core.Call
@@ -55,28 +57,19 @@ type Share struct {
 	notBefore, nextProbe, nextVisit core.Time
 	hurry, quiet, broken            bool
 	floors                          *Floors
-	repeats, commits                int64
+	repeats, commits, doubts        int64
 
 	// mu guards changes to these against the census and the status.
 	mu      sync.Mutex
 	acks    []tuple.Anchor
 	flight  *round
 	figures status.State
+	orders  []func()
+	ordered atomic.Bool
 }
 
 // Attach gives the share its task, before the state is opened.
 func (s *Share) Attach(host Host, cells core.Cells) { s.host, s.cells = host, cells }
-
-func (s *Share) install(p *partition) {
-	s.call.Now = max(s.call.Now, p.head.Now, core.Now())
-	s.partitions = append(s.partitions, p)
-	for _, e := range p.entries {
-		if e.body != nil {
-			s.memory.use(e, s.call.Now)
-		}
-	}
-	s.publish()
-}
 
 // Hold keeps acks until the commit that covers their tuples.
 func (s *Share) Hold(acks []tuple.Anchor) {
@@ -126,7 +119,7 @@ func (s *Share) Hurry() { s.hurry = true }
 // Rest is called between batches. Unless a commit is under way, it does the chores
 // and fires the timers, and starts the next. It returns when it must be called again.
 func (s *Share) Rest() time.Time {
-	if !s.landed() || s.broken {
+	if s.obey(); !s.landed() || s.broken {
 		return time.Time{}
 	}
 	now := s.tick()
@@ -158,8 +151,8 @@ func (s *Share) tick() core.Time {
 // chores returns when the next of them is due.
 func (s *Share) chores() (next core.Time) {
 	s.trim()
-	if s.call.Now >= s.nextProbe {
-		s.nextProbe = s.call.Now + core.Time(probeEvery)
+	if doubts := s.bolt.doubts.Load(); s.call.Now >= s.nextProbe || doubts != s.doubts {
+		s.nextProbe, s.doubts = s.call.Now+core.Time(probeEvery), doubts
 		s.probe()
 	}
 	for _, p := range s.partitions {
@@ -172,15 +165,6 @@ func (s *Share) chores() (next core.Time) {
 		next = min(next, idle)
 	}
 	return next
-}
-
-func (s *Share) trim() {
-	if floors := s.bolt.floors.Load(); floors != s.floors {
-		s.floors = floors
-		for _, p := range s.partitions {
-			p.record.Trim(floors.of)
-		}
-	}
 }
 
 func (s *Share) fireAll() {
@@ -205,6 +189,7 @@ func (s *Share) touch(e *entry) {
 
 // Quiesce commits what there is, and ends the timers and the chores.
 func (s *Share) Quiesce() {
+	s.obey()
 	if s.await(); !s.quiet && !s.broken {
 		s.tick()
 		s.fireAll()

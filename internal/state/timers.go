@@ -132,18 +132,22 @@ func (s *Share) fire(p *partition, clock core.Clock, until core.Time) {
 		if !ok {
 			return
 		}
-		err := s.visit(p, t.entry.key, func(cell core.Cell) error {
-			if err := cell.Fire(&s.call, clock); err != nil {
-				return err
-			}
-			t.entry.queued[clock] = 0
-			return nil
-		})
-		if err != nil {
+		if err := s.ring(t, clock, func(cell core.Cell) error { return cell.Fire(&s.call, clock) }); err != nil {
 			h.failed, h.retryAt = append(h.failed, t), s.call.Now+core.Time(timerRetry)
 			s.host.Failed("a timer or a window's result failed, and will be tried again", err)
 		}
 	}
+}
+
+// ring makes the call of a timer that has been taken out. The caller must put it back after an error.
+func (s *Share) ring(t timer, clock core.Clock, call func(core.Cell) error) error {
+	e := t.entry
+	err := s.conclusively(e.partition, e.key, call, func(cell core.Cell) { cell.Discard(&s.call, clock) })
+	if err == nil && !e.partition.gone {
+		e.queued[clock] = 0
+		e.partition.schedule(e, e.due)
+	}
+	return err
 }
 
 // nextAlarm returns when a timer must next be looked at, if the watermark stays where it is.

@@ -1,18 +1,25 @@
 package state
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/transport"
 )
+
+var errScan = errors.New("cannot read partition")
 
 // visit makes a call on a cell that no tuple has caused.
 func (s *Share) visit(p *partition, key string, call func(core.Cell) error) error {
-	s.retract()
+	if s.retract(); p.gone {
+		return nil
+	}
 	s.gathered.calls++
 	return s.host.Call(func(ctx context.Context) error {
 		s.call.Context, s.call.Key = ctx, key
@@ -33,6 +40,21 @@ func (s *Share) visit(p *partition, key string, call func(core.Cell) error) erro
 	})
 }
 
+// conclusively is visit for a call that gives results. After a permanent error, it discards
+// what they were to be made of, and leaves a dead letter that says so.
+func (s *Share) conclusively(p *partition, key string, call func(core.Cell) error, discard func(core.Cell)) error {
+	cause := s.visit(p, key, call)
+	if !core.IsPermanent(cause) {
+		return cause
+	}
+	s.host.Failed("a result failed for good", cause)
+	return s.visit(p, key, func(cell core.Cell) error {
+		discard(cell)
+		s.standIn(p, cause)
+		return nil
+	})
+}
+
 // preload activates the keys of a partition that are to be loaded ahead.
 func (s *Share) preload(p *partition) {
 	if p.preloaded = true; s.cells.Preload == nil {
@@ -40,7 +62,7 @@ func (s *Share) preload(p *partition) {
 	}
 	var keys []string
 	for key, hash := range s.cells.Preload {
-		if Partition(hash, len(s.bolt.partitions)) == p.index {
+		if transport.Partition(hash, len(s.held)) == p.index {
 			keys = append(keys, key)
 		}
 	}
@@ -68,6 +90,8 @@ func (s *Share) visitIfDue() core.Time {
 		return core.Never
 	case s.nextVisit == 0:
 		s.nextVisit = s.call.Now + every
+	case s.call.Now >= s.nextVisit && s.congested():
+		return core.Never // the outboxes wake the task as they drain
 	case s.call.Now >= s.nextVisit:
 		err := s.eachCell(func(p *partition, key string) error {
 			if err := s.visit(p, key, func(cell core.Cell) error { return cell.Visit(&s.call) }); err != nil {
@@ -86,30 +110,44 @@ func (s *Share) visitIfDue() core.Time {
 // End gives every cell its end of input, those with timers first and in their order.
 // A cell is emptied in the commit that has its results, so a run that resumes goes on with the rest.
 func (s *Share) End() error {
-	end := func(p *partition, key string) error {
-		return s.visit(p, key, func(cell core.Cell) error { return cell.End(&s.call) })
-	}
+	s.obey()
+	end := func(cell core.Cell) error { return cell.End(&s.call) }
 	for _, p := range s.partitions {
 		if !p.preloaded {
 			s.preload(p)
 		}
 		for clock := range core.Clocks {
-			for p.timers[clock].retry(); s.makeRoom(); {
-				t, ok := s.nextDue(p, clock, core.Never)
-				if !ok {
-					break
-				}
-				if err := end(p, t.entry.key); err != nil {
-					return err
-				}
+			if err := s.ringAll(p, clock, end); err != nil {
+				return err
 			}
 		}
 	}
-	if err := s.eachCell(end); err != nil {
-		return err
+	for {
+		err := s.eachCell(func(p *partition, key string) error {
+			return s.conclusively(p, key, end, func(cell core.Cell) { cell.Discard(&s.call, core.Clocks) })
+		})
+		if s.settle(); !errors.Is(err, errScan) || journal.Final(err) {
+			return cmp.Or(err, s.bolt.worker.Alive.Err())
+		}
+		s.bolt.worker.Warn(s.bolt.name, "the store is not answering, so the results wait", "error", err)
+		if sleep(s.bolt.worker.Alive, readPause); !s.makeRoom() {
+			return err
+		}
 	}
-	s.settle()
-	return s.bolt.worker.Alive.Err()
+}
+
+func (s *Share) ringAll(p *partition, clock core.Clock, call func(core.Cell) error) error {
+	for p.timers[clock].retry(); s.makeRoom(); {
+		t, ok := s.nextDue(p, clock, core.Never)
+		if !ok {
+			break
+		}
+		if err := s.ring(t, clock, call); err != nil {
+			p.timers[clock].add(t)
+			return err
+		}
+	}
+	return nil
 }
 
 // eachCell calls do for the key of every cell, and commits along the way.
@@ -149,7 +187,7 @@ func (s *Share) eachInStore(p *partition, do func(*partition, string) error) err
 			c, err = journal.DecodeCell(stored)
 		}
 		if err != nil {
-			return fmt.Errorf("partition %s: %w", p.log.Partition.Name, err)
+			return fmt.Errorf("%w %s: %w", errScan, p.log.Partition.Name, err)
 		}
 		if !s.makeRoom() {
 			break

@@ -35,7 +35,8 @@ type Message struct {
 
 // Place is some tuples of a message in one state at one bolt.
 type Place struct {
-	Bolt string `json:"bolt"`
+	Bolt   string `json:"bolt"`
+	Worker string `json:"worker"`
 	// Task is absent while the tuples are in a queue that all tasks share.
 	Task   *int   `json:"task,omitempty"`
 	State  string `json:"state"`

@@ -12,7 +12,7 @@ type Worker struct {
 	Topology string    `json:"topology"`
 	Name     string    `json:"worker"`
 	Started  time.Time `json:"started"`
-	// State is running, paused, probation or stopping.
+	// State is running, paused, probation, standby, evicted or stopping.
 	State string `json:"state"`
 	// Faults are those that are being injected.
 	Faults     string           `json:"faults,omitempty"`
@@ -20,6 +20,9 @@ type Worker struct {
 	Ackers     []Acker          `json:"ackers"`
 	Store      Store            `json:"store"`
 	Counters   map[string]int64 `json:"counters"`
+	Links      Links            `json:"links"`
+	// Workers lists the group, if the store can have one. The figures are then those of all together.
+	Workers []Member `json:"workers,omitempty"`
 	// Jaeger is the address of its pages, and Service the name that it knows the spans by.
 	Jaeger  string `json:"jaeger,omitempty"`
 	Service string `json:"service,omitempty"`

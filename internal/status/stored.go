@@ -20,6 +20,7 @@ type Run struct {
 	Outputs    []string                     `json:"outputs,omitempty"`
 	Manifest   map[string]map[string]string `json:"manifest"`
 	Partitions []Partition                  `json:"partitions"`
+	Workers    []Member                     `json:"workers,omitempty"`
 	States     []StatePartition             `json:"states,omitempty"`
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/remote"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/status"
@@ -25,8 +26,10 @@ var ErrStuck = errors.New("the handler ignores the cancellation of its context")
 // Finish, and at last Abort and Wait. It calls Sample from one goroutine.
 type Runner interface {
 	Name() string
-	Open(ctx context.Context, w *worker.Worker, above core.Circumstances) error
+	Open(ctx context.Context, w *worker.Worker, above core.Circumstances, here bool) error
 	Traits() Traits
+	Tasks() int
+	Router() remote.Router
 	Prepare(start core.Start) error
 	Start()
 	Flush(ctx context.Context) error
@@ -59,6 +62,7 @@ type Bolt[I, O any] struct {
 	spec   core.Bolt[I, O]
 	count  int
 	queue  *transport.Queue[I]
+	router *remote.Bolt[I]
 	main   output
 	sides  map[any]output
 	traits Traits
@@ -72,10 +76,11 @@ type Bolt[I, O any] struct {
 	started  bool
 }
 
-// New returns a bolt that emits to main.
-func New[I, O any](name string, spec core.Bolt[I, O], tasks int, main *transport.Stream[O]) *Bolt[I, O] {
+// New returns a bolt that emits to main. Grouped says that not all its input is shuffled.
+func New[I, O any](name string, spec core.Bolt[I, O], tasks int, grouped bool, main *transport.Stream[O]) *Bolt[I, O] {
+	queue := transport.NewQueue[I](tasks)
 	return &Bolt[I, O]{
-		name: name, spec: spec, count: tasks, queue: transport.NewQueue[I](tasks),
+		name: name, spec: spec, count: tasks, queue: queue, router: remote.New(remote.Shape[I]{Name: name, Queue: queue, Grouped: grouped}),
 		main: &typedOutput[O]{stream: main}, sides: map[any]output{}, traits: Traits{Files: spec.Files},
 	}
 }
@@ -92,6 +97,12 @@ func (b *Bolt[I, O]) Name() string { return b.name }
 
 // Queue returns the bolt's input.
 func (b *Bolt[I, O]) Queue() *transport.Queue[I] { return b.queue }
+
+// Tasks returns how many tasks the bolt has on a worker that runs it.
+func (b *Bolt[I, O]) Tasks() int { return b.count }
+
+// Router returns the ways between the bolt's tasks and other workers.
+func (b *Bolt[I, O]) Router() remote.Router { return b.router }
 
 // Traits describes the open bolt.
 func (b *Bolt[I, O]) Traits() Traits { return b.traits }

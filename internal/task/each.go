@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -18,6 +19,9 @@ type eachForm[I any] struct {
 
 	batch   *tuple.Batch[I]
 	current *telemetry.Step // if the running tuple is traced
+	// divert, if set, takes the tuples that are for another worker.
+	divert func(b *tuple.Batch[I], i int)
+
 	// Method values, made once.
 	onHang func(int, time.Duration)
 	onFrom func() tuple.Info
@@ -86,6 +90,9 @@ func (f *eachForm[I]) conclude(err error, lo, hi int) (next int) {
 	defer func() { f.endStep(failure) }()
 	f.stats.Acked.Add(int64(i - lo))
 	switch culprit := f.watch.end(); {
+	case f.divert != nil && err == state.ErrElsewhere: //nolint:errorlint // the state returns it bare
+		f.divert(b, i)
+		return i + 1
 	case culprit == i: // the watchdog has failed it
 		failure = f.timeout(tuple.Hung, f.worker.Timeout)
 	case err == nil:

@@ -105,5 +105,8 @@ func (t *task[I]) finish(endOfInput bool) error {
 			return err
 		}
 	}
+	if endOfInput && t.share == nil { // a state may yet be handed more partitions
+		t.hooks.end = nil
+	}
 	return nil
 }

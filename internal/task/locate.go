@@ -30,6 +30,7 @@ func (b *Bolt[I, O]) Locate(found func(tuple.Root, Spot)) {
 	for _, locate := range b.locators {
 		locate(found)
 	}
+	b.router.Locate(func(root tuple.Root, where string) { found(root, Spot{transport.NoTask, status.Held, where}) })
 }
 
 // state is that of a tuple of the batch in hand, given which one's call is running.
@@ -82,7 +83,7 @@ func (r *holder) locate(found func(tuple.Root, Spot)) {
 
 // Fill adds the bolt's own figures to its status.
 func (b *Bolt[I, O]) Fill(s *status.Component) {
-	s.Tasks, s.Queued = b.count, int64(b.queue.Len())
+	s.Tasks, s.Queued = len(b.tasks), int64(b.queue.Len())
 	for _, t := range b.tasks {
 		if _, each := t.form.(*eachForm[I]); !each {
 			t.countEmits() // those that were made since its last batch

@@ -10,10 +10,14 @@ import (
 	"github.com/holdfast/holdfast/internal/worker"
 )
 
-// Open makes each task's handler.
-func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker, above core.Circumstances) error {
+// Open makes each task's handler. A bolt that does not run here has no tasks, unless it
+// is stateful, which takes none of the user's code.
+func (b *Bolt[I, O]) Open(ctx context.Context, w *worker.Worker, above core.Circumstances, here bool) error {
 	if b.worker = w; b.spec.State != nil {
 		return b.openState(above)
+	} else if !here {
+		b.traits.Files = nil
+		return nil
 	}
 	hooked := false
 	for i := range b.count {

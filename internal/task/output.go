@@ -62,7 +62,7 @@ func (o *typedOutput[T]) originate() (source.Runner, error) {
 		return nil, nil
 	}
 	plan := func(int) (core.Plan[T], error) {
-		return core.Plan[T]{Input: core.Input{Partitions: []string{"hooks"}}}, nil
+		return core.Plan[T]{Input: core.Input{Partitions: []string{"hooks"}, Each: true}}, nil
 	}
 	var err error
 	if o.source, err = source.New(o.stream, core.Spout[T]{Plan: plan}, 1); err != nil {
@@ -112,7 +112,7 @@ func (o originator[T]) EmitTo(_ int, v T) {
 	if o.stream.Direct() {
 		err = errors.New("only a handler can emit to a direct grouping")
 	} else {
-		o.block(func() { _, err = o.source.Intake().Emit(context.Background(), "", 0, v) })
+		o.block(func() { err = o.emit(v) })
 		o.emitted.Add(1)
 	}
 	if err != nil {
@@ -123,13 +123,31 @@ func (o originator[T]) EmitTo(_ int, v T) {
 	}
 }
 
+// emit outlasts the loss of the worker's own partition. The tuples that the value
+// might stand for are then lost too, and replayed.
+func (o originator[T]) emit(v T) error {
+	for tried := core.Intake[T](nil); ; {
+		home, err := o.source.Home(o.place.worker.Alive)
+		if err != nil || home == tried {
+			return core.ErrStopped
+		}
+		if _, err = home.Emit(context.Background(), "", 0, v); !errors.Is(err, core.ErrStopped) {
+			return err
+		}
+		tried = home
+	}
+}
+
 // sync returns once all that hooks have emitted is in the store.
 func (o *typedOutput[T]) sync(ctx context.Context) error {
 	emitted := o.emitted.Load()
 	if o.synced.Load() >= emitted {
 		return nil
 	}
-	err := o.source.Intake().Sync(ctx)
+	home, err := o.source.Home(ctx)
+	if err == nil {
+		err = home.Sync(ctx)
+	}
 	if err == nil {
 		o.synced.Store(emitted)
 	}

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/status"
@@ -25,17 +23,19 @@ type stateForm[I any] struct {
 	applier     *state.Applier[I]
 	atLeastOnce bool
 
-	// from has the provenance of each run of tuples with one root, and runs the index into it for each tuple of the batch.
-	roots []tuple.Anchor
-	from  []worker.Provenance
-	runs  []int32
+	lineage worker.Lineage
 }
 
 // openState makes the forms of a stateful bolt's tasks.
 func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
 	spec := *b.spec.State
+	if spec.Blind != nil && !spec.AtLeastOnce {
+		return fmt.Errorf("bolt %s could take one value for the replay of another, since %w: give it an Identity", b.name, spec.Blind)
+	}
 	kept := state.New(b.name, b.worker, spec.Settings, b.count)
+	b.queue.RouteLocally(spec.Partitions)
 	b.traits.State, b.traits.Keeps = kept, true
+	b.router.Partitions, b.router.Hash, b.router.Holds = spec.Partitions, spec.Hash, kept.Holds
 	b.ends(func(o output) any {
 		s, failure := o.feed(kept, spec.Partitions, above.Timed != "" && above.Untimed == "")
 		if err = errors.Join(err, failure); s != nil {
@@ -52,6 +52,7 @@ func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
 		}
 		f := &stateForm[I]{applier: state.NewApplier(share, logic, spec.Identity), atLeastOnce: spec.AtLeastOnce}
 		f.eachForm = newEachForm(t, f.apply)
+		f.divert = b.router.Divert
 		share.Attach(f, logic.Cells)
 		t.form, t.share = f, share
 		t.hooks.end = append(t.hooks.end, func(context.Context) error { return share.End() })
@@ -66,42 +67,15 @@ func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
 
 // prepare looks up where the tuples of a batch come from, and fetches their cells.
 func (f *stateForm[I]) prepare(b *tuple.Batch[I]) {
-	f.roots, f.runs = f.roots[:0], f.runs[:0]
-	var last tuple.Root
-	for i := range b.Tuples {
-		root := b.Tuples[i].Root
-		if root == 0 {
-			root = f.liveRoot(b, i)
-		}
-		if root != last {
-			f.roots, last = append(f.roots, tuple.Anchor{Root: root}), root
-		}
-		f.runs = append(f.runs, int32(len(f.roots)-1))
+	l := &f.lineage
+	worker.Look(f.worker.Trees, b, l)
+	if f.applier.Begin(l.From) {
+		f.applier.Prefetch(len(b.Tuples), func(i int) (I, core.Stamp) { return b.Tuples[i].Value, l.From[l.Runs[i]].Stamp })
 	}
-	f.from = slices.Grow(f.from[:0], len(f.roots))[:len(f.roots)]
-	f.worker.Trees.Provenances(f.roots, f.from)
-	if f.applier.Begin() {
-		f.applier.Prefetch(len(b.Tuples), func(i int) (I, core.Stamp) { return b.Tuples[i].Value, f.from[f.runs[i]].Stamp })
-	}
-}
-
-// liveRoot returns one of a joint's trees that is pending, if any is.
-func (f *stateForm[I]) liveRoot(b *tuple.Batch[I], i int) tuple.Root {
-	anchors := anchorsOf(b, i)
-	live := anchors[0].Root
-	if len(anchors) > 1 {
-		f.worker.Trees.Lookup(anchors, func(n int, _ uint64, state acker.State) {
-			if state == acker.Pending {
-				live = anchors[n].Root
-			}
-		})
-	}
-	return live
 }
 
 func (f *stateForm[I]) apply(ctx context.Context, v I) error {
-	i := f.watch.index
-	from := &f.from[f.runs[i]]
+	from := &f.lineage.From[f.lineage.Runs[f.watch.index]]
 	if !from.Pending {
 		return nil // a stray, whose message may have settled and left the record
 	}
@@ -111,7 +85,7 @@ func (f *stateForm[I]) apply(ctx context.Context, v I) error {
 	}
 	if f.atLeastOnce {
 		from.Replayable = false
-	} else if f.batch.Tuples[i].Root == 0 && f.batch.Sole(i) == 0 {
+	} else if from.Several {
 		return errSeveralRoots
 	}
 	return f.applier.Apply(ctx, v, from, trace)

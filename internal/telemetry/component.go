@@ -58,6 +58,6 @@ func (c *Component) Fill(s *status.Component) {
 	}
 	if over := time.Since(c.readings[0].at); over > 0 {
 		s.Rate = float64(s.Acked-c.readings[0].acked) / over.Seconds()
-		s.Capacity = min(float64(c.Busy.Load()-c.readings[0].busy)/float64(over)/float64(s.Tasks), 1)
+		s.Capacity = min(float64(c.Busy.Load()-c.readings[0].busy)/float64(over)/float64(max(s.Tasks, 1)), 1)
 	}
 }

@@ -2,11 +2,12 @@ package worker
 
 import (
 	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/acker"
-	"github.com/holdfast/holdfast/internal/applied"
-	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -26,25 +27,13 @@ type Origin struct {
 	FailedIn string
 }
 
-// Provenance is what state must know of a tree. All but Pending is set only if that is.
-type Provenance struct {
-	// Pending says that the tree has yet to have its verdict.
-	Pending bool
-	// Replayable says that the message may be delivered again.
-	Replayable bool
-	applied.Delivery
-	core.Stamp
-	// Position tells apart the messages that a changed input has given the same number.
-	Position uint64
-}
-
 // Owner is a partition, as the trees of its messages see it. Its methods are
 // called with an acker shard locked.
 type Owner interface {
 	Completed(tags []uint64)
 	// Failed hears a *tuple.Failure, or acker.ErrTimeout for a tree that was lost.
 	Failed(root tuple.Root, tag uint64, cause error)
-	Drained(root tuple.Root)
+	Drained(root tuple.Root, tag uint64)
 	Origin(root tuple.Root, tag uint64) Origin
 	Provenance(tag uint64, from *Provenance)
 }
@@ -52,30 +41,71 @@ type Owner interface {
 // Trees is the acker pool, with each verdict routed to the tree's owner.
 type Trees struct {
 	*acker.Pool
-	owners []Owner
+	// owners is replaced, never changed. Numbers are given out in turn, so that none
+	// is used again while a tree of its last owner could still be there.
+	owners atomic.Pointer[[]Owner]
+	mu     sync.Mutex
+	next   int
 }
 
 // NewTrees returns a pool with no owners.
 func NewTrees(timeout time.Duration, census func(found func(tuple.Root))) *Trees {
 	t := new(Trees)
+	t.owners.Store(new([]Owner))
 	t.Pool = acker.NewPool(acker.Config{
 		Timeout:   timeout,
 		Census:    census,
 		Completed: t.completed,
 		Failed:    func(root tuple.Root, tag uint64, cause error) { t.owner(tag).Failed(root, tag, cause) },
-		Drained:   func(root tuple.Root, tag uint64) { t.owner(tag).Drained(root) },
+		Drained:   func(root tuple.Root, tag uint64) { t.owner(tag).Drained(root, tag) },
 	})
 	return t
 }
 
-// Register adds an owner before the run starts, and returns the high bits of its tags.
+// Register adds an owner, and returns the high bits of its tags.
 func (t *Trees) Register(owner Owner) (uint64, error) {
-	if len(t.owners) == maxOwners {
-		return 0, errors.New("a topology can have at most 65,536 partitions")
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	owners := slices.Clone(*t.owners.Load())
+	for range maxOwners {
+		number := t.next
+		if t.next = (t.next + 1) % maxOwners; number == len(owners) {
+			owners = append(owners, nobody{})
+		}
+		if owners[number] == (nobody{}) {
+			owners[number] = owner
+			t.owners.Store(&owners)
+			return uint64(number) << seqBits, nil
+		}
 	}
-	t.owners = append(t.owners, owner)
-	return uint64(len(t.owners)-1) << seqBits, nil
+	return 0, errors.New("a worker can have at most 65,536 partitions and links")
 }
+
+// Unregister removes an owner and fails its trees, so that their tuples are skipped.
+func (t *Trees) Unregister(tags uint64) {
+	t.mu.Lock()
+	owners := slices.Clone(*t.owners.Load())
+	owners[tags>>seqBits] = nobody{}
+	t.owners.Store(&owners)
+	t.mu.Unlock()
+	t.FailAll(func(tag uint64) bool { return tag&^SeqMask == tags }, nil)
+}
+
+// Lose fails some trees at no cost to their messages, and acks the given edges.
+func (t *Trees) Lose(failure *tuple.Failure, anchors ...tuple.Anchor) {
+	for _, a := range anchors {
+		t.Fail(a.Root, failure)
+	}
+	t.Ack(anchors...)
+}
+
+type nobody struct{}
+
+func (nobody) Completed([]uint64)               {}
+func (nobody) Failed(tuple.Root, uint64, error) {}
+func (nobody) Drained(tuple.Root, uint64)       {}
+func (nobody) Origin(tuple.Root, uint64) Origin { return Origin{} }
+func (nobody) Provenance(uint64, *Provenance)   {}
 
 // Origins fills in the origin of each anchor's tree. The anchors' tuples must
 // not have been acked yet.
@@ -88,15 +118,6 @@ func (t *Trees) Origins(anchors []tuple.Anchor, origins []Origin) {
 	})
 }
 
-// Provenances fills in the provenance of each anchor's tree.
-func (t *Trees) Provenances(anchors []tuple.Anchor, from []Provenance) {
-	t.Lookup(anchors, func(i int, tag uint64, state acker.State) {
-		if from[i].Pending = false; state == acker.Pending {
-			t.owner(tag).Provenance(tag, &from[i])
-		}
-	})
-}
-
 // Origin returns the origin of one tree.
 func (t *Trees) Origin(root tuple.Root) Origin {
 	var origin [1]Origin
@@ -104,7 +125,7 @@ func (t *Trees) Origin(root tuple.Root) Origin {
 	return origin[0]
 }
 
-func (t *Trees) owner(tag uint64) Owner { return t.owners[tag>>seqBits] }
+func (t *Trees) owner(tag uint64) Owner { return (*t.owners.Load())[tag>>seqBits] }
 
 func (t *Trees) completed(tags []uint64) {
 	for len(tags) > 0 {

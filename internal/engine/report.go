@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/group"
+	"github.com/holdfast/holdfast/internal/source"
+)
+
+// reportEvery is for a group of up to four. In a larger one it grows, so that the notes do not with the square.
+const reportEvery = 10 * time.Millisecond
+
+// The topics of the notes between workers.
+const (
+	progressTopic group.Topic = iota + 1
+	floorsTopic
+	askTopic
+)
+
+// progress is what each worker tells the others of itself.
+type progress struct {
+	// Seen is a layout. None of the worker's senders goes by an earlier one.
+	Seen uint64
+	// Routes and Owes list the members that are leaving, and that it sends to or has tuples at.
+	// Quiet says that it has no tree and will open none. It is set only while a member is leaving.
+	Routes, Owes []group.ID
+	Quiet        bool
+	Passed       milestone
+	Dead         int
+	// Marks has the event time of its units.
+	Marks map[string]source.Mark
+}
+
+// milestone says that all of a component's messages have settled in the units that a worker has at a layout.
+type milestone struct {
+	Component string
+	Layout    uint64
+}
+
+// keepReporting tells the group how this worker is doing, and passes watermarks on.
+func (r *Run) keepReporting(ctx context.Context) {
+	timed := slices.ContainsFunc(r.states, func(b stateful) bool { return b.timed })
+	var own progress
+	marks := map[string]source.Mark{}
+	for {
+		view := r.applied.Load().View
+		own = r.report(view, own.Seen, timed)
+		if r.progress.Set(own); timed {
+			r.passMarks(view, marks)
+		}
+		var again <-chan time.Time
+		if timed || len(view.Members) > 1 || len(view.Probation) > 0 {
+			again = time.After(reportEvery * time.Duration(1+(len(view.Members)-1)/4))
+		}
+		r.reviewProbation(ctx, view)
+		select {
+		case <-again:
+		case <-r.reportDue:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *Run) report(view *group.View, seen uint64, timed bool) progress {
+	own := progress{Seen: view.Layout, Passed: *r.passed.Load(), Dead: r.deadHere()}
+	for _, b := range r.graph.Bolts {
+		if !b.Router().Sweep() {
+			own.Seen = seen
+		}
+	}
+	for _, m := range view.Members {
+		if !m.Leaving {
+			continue
+		}
+		for _, b := range r.graph.Bolts {
+			routed, owed := b.Router().Uses(m.ID)
+			if routed {
+				own.Routes = append(own.Routes, m.ID)
+			}
+			if owed {
+				own.Owes = append(own.Owes, m.ID)
+			}
+		}
+		own.Quiet = r.worker.Trees.Len() == 0 && (!r.stopping.Load() || r.drained.Load())
+	}
+	if timed {
+		own.Marks = r.marksHere()
+	}
+	return own
+}
+
+// reviewProbation passes the turn on once all this worker's suspects have run.
+func (r *Run) reviewProbation(ctx context.Context, view *group.View) {
+	if len(view.Probation) == 0 || view.Probation[0] != r.group.Self || !r.ready.Load() {
+		return
+	}
+	if settled, _ := r.inStep(view, false); !settled || slices.ContainsFunc(r.sources, source.Runner.Suspect) {
+		return
+	}
+	_ = r.group.Update(ctx, func(v *group.View) error { // the next review tries again
+		if v.LastCrash == view.LastCrash {
+			v.PassTurn(r.group.Self)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,247 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/group"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/replay"
+)
+
+// retryPause comes before another try at a partition or at the view.
+const retryPause = 50 * time.Millisecond
+
+// keeper is a source or a state, whose partitions come and go.
+type keeper interface {
+	Name() string
+	Parts() []string
+	Acquire(ctx context.Context, part string, terms source.Terms) error
+	Drain(ctx context.Context, part string)
+	Release(ctx context.Context, part string, orderly bool) error
+}
+
+// phase is how far a unit has come on this worker.
+type phase int
+
+const (
+	acquiring phase = iota + 1
+	held
+	releasing
+	// released units are still leased to this worker, which must pass them on.
+	released
+)
+
+// holdings is the units that this worker has. It is safe for concurrent use.
+type holdings struct {
+	mu     sync.Mutex
+	phases map[string]phase
+	fenced map[string]bool
+	// changed is closed at the next change.
+	changed chan struct{}
+}
+
+func (h *holdings) edit(do func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	do()
+	close(h.changed)
+	h.changed = make(chan struct{})
+}
+
+// set takes a zero phase for none.
+func (h *holdings) set(unit string, p phase) {
+	h.edit(func() {
+		if h.phases[unit] = p; p == 0 {
+			delete(h.phases, unit)
+			delete(h.fenced, unit)
+		}
+	})
+}
+
+func (h *holdings) snapshot() (phases map[string]phase, fenced map[string]bool, changed <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.phases), maps.Clone(h.fenced), h.changed
+}
+
+// noteFenced hears of a partition that another worker has claimed.
+func (r *Run) noteFenced(set, part string) {
+	if r.isState(set) {
+		set = componentOf(set) + journal.StateMark
+	}
+	r.worker.Warn(set, "another worker has taken over a partition", "partition", part)
+	r.group.Refresh()
+	h, unit := &r.holdings, group.Unit(set, part)
+	h.edit(func() { h.fenced[unit] = h.phases[unit] != 0 })
+}
+
+// reconcile brings what this worker holds in line with the view, until ctx ends.
+func (r *Run) reconcile(ctx context.Context) {
+	var moving sync.WaitGroup
+	defer moving.Wait()
+	first, _ := r.group.View()
+	turns := make(chan struct{}, atOnce)
+	for ctx.Err() == nil {
+		view, viewChanged := r.group.View()
+		phases, fenced, changed := r.holdings.snapshot()
+		r.apply(view)
+		if view.Outcome == "" {
+			for _, move := range r.moves(ctx, view, phases, fenced, turns) {
+				moving.Go(move)
+			}
+		}
+		err := r.passOn(ctx, phases)
+		if view.Member(r.group.Self) == nil && len(phases) == 0 {
+			err = r.rejoin(ctx, first.Founder)
+		}
+		switch {
+		case errors.Is(err, replay.ErrFenced):
+			r.fatal(err)
+			r.worker.Abort()
+		case err != nil:
+			pause(ctx, retryPause)
+		default:
+			select {
+			case <-viewChanged:
+			case <-changed:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// moves returns the acquisitions and releases that are to begin.
+func (r *Run) moves(ctx context.Context, view *group.View, phases map[string]phase, fenced map[string]bool, turns chan struct{}) (moves []func()) {
+	for unit, p := range phases {
+		lease := view.Leases[unit]
+		if orderly := lease.Owner == r.group.Self && !fenced[unit]; p == held && (!orderly || lease.Target != r.group.Self) {
+			r.holdings.set(unit, releasing)
+			moves = append(moves, func() { r.releaseUnit(ctx, unit, orderly) })
+		}
+	}
+	for unit, lease := range view.Leases {
+		switch {
+		case lease.Owner != r.group.Self || phases[unit] != 0 || !view.Open:
+		case lease.Target != r.group.Self:
+			r.holdings.set(unit, released)
+		default:
+			r.holdings.set(unit, acquiring)
+			moves = append(moves, func() {
+				turns <- struct{}{}
+				defer func() { <-turns }()
+				r.acquireUnit(ctx, view, unit)
+			})
+		}
+	}
+	return moves
+}
+
+func (r *Run) acquireUnit(ctx context.Context, view *group.View, unit string) {
+	set, part := group.SplitUnit(unit)
+	switch err := r.keepers[set].Acquire(ctx, part, r.terms(view, set, part)); {
+	case err == nil:
+		r.holdings.set(unit, held)
+		return
+	case ctx.Err() != nil:
+	case r.shared() && errors.Is(err, replay.ErrFenced), r.ready.Load() && !journal.Final(err) && !errors.Is(err, source.ErrCannotResume):
+		r.worker.Warn(set, "a partition could not be taken over, and will be tried again", "error", err)
+		pause(ctx, retryPause)
+	default:
+		r.fatal(err)
+		<-ctx.Done()
+	}
+	r.holdings.set(unit, 0)
+}
+
+func (r *Run) terms(view *group.View, set, part string) source.Terms {
+	self, component := view.Member(r.group.Self), componentOf(set)
+	terms := source.Terms{Index: self.Index(set, part), Slot: self.Slot, Ended: hasEnded(view, component)}
+	if len(view.Members) > 1 {
+		terms.Layout = view.Layout
+	}
+	if view.Redrive && !terms.Ended {
+		terms.RedriveBefore = view.Founded
+	}
+	for _, b := range r.states {
+		if b.Name() == set {
+			terms.Ended = !slices.ContainsFunc(b.above, func(component string) bool { return !hasEnded(view, component) })
+		}
+	}
+	return terms
+}
+
+func hasEnded(view *group.View, component string) bool {
+	return slices.Contains(view.Ended, component) || slices.Contains(view.Sealed, component)
+}
+
+func (r *Run) releaseUnit(ctx context.Context, unit string, orderly bool) {
+	set, part := group.SplitUnit(unit)
+	if orderly {
+		draining, cancel := context.WithTimeout(ctx, time.Duration(deliverShare/2*float64(r.config.DrainTimeout)))
+		r.keepers[set].Drain(draining, part)
+		cancel()
+	}
+	if r.keepers[set].Release(ctx, part, orderly) != nil {
+		return // the run has given up, and its end deals with what is left
+	}
+	r.holdings.set(unit, map[bool]phase{true: released}[orderly])
+}
+
+// passOn gives the leases of the units that have been released to their next owners.
+func (r *Run) passOn(ctx context.Context, phases map[string]phase) error {
+	units := slices.DeleteFunc(slices.Collect(maps.Keys(phases)), func(unit string) bool { return phases[unit] != released })
+	if len(units) == 0 {
+		return nil
+	}
+	err := r.group.Update(ctx, func(v *group.View) error {
+		for _, unit := range units {
+			if lease := v.Leases[unit]; lease.Owner == r.group.Self {
+				v.Leases[unit] = group.Lease{Owner: lease.Target, Target: lease.Target}
+			}
+		}
+		return nil
+	})
+	for i := 0; err == nil && i < len(units); i++ {
+		r.holdings.set(units[i], 0)
+	}
+	return err
+}
+
+// inStep reports whether this worker has all that it should, and with exactly, nothing else.
+// The channel is closed when its holdings next change.
+func (r *Run) inStep(view *group.View, exactly bool) (bool, <-chan struct{}) {
+	phases, fenced, changed := r.holdings.snapshot()
+	for unit, lease := range view.Leases {
+		if lease.Owner != r.group.Self || lease.Target != r.group.Self {
+			continue
+		}
+		if phases[unit] != held || fenced[unit] {
+			return false, changed
+		}
+		delete(phases, unit)
+	}
+	return view.Member(r.group.Self) != nil && (!exactly || len(phases) == 0), changed
+}
+
+// awaitHoldings returns once this worker has acquired all that it should.
+func (r *Run) awaitHoldings(ctx context.Context) error {
+	for {
+		view, viewChanged := r.group.View()
+		done, changed := r.inStep(view, false)
+		if done || view.Outcome != "" {
+			return nil
+		}
+		select {
+		case <-viewChanged:
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,31 @@
+-- A heartbeat, and optionally a compare-and-set of the view KEYS[1]. KEYS[2] has each member's last beat.
+-- ARGV is: the member, the token of the view that it knows, the least age in ms to report, and
+-- for a change: the new token, the new view, and its members.
+-- Returns the time, the token, the view unless the member has that one, and members with their last beats.
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- Starting with a delete lets the group go on while Redis is out of memory.
+if ARGV[1] ~= '' then
+  redis.call('HDEL', KEYS[1], 'none')
+  redis.call('ZADD', KEYS[2], 'XX', now, ARGV[1])
+end
+
+local token, view = redis.call('HGET', KEYS[1], 'token') or '', ''
+if token ~= ARGV[2] then
+  view = redis.call('HGET', KEYS[1], 'view') or ''
+elseif ARGV[4] then
+  token = ARGV[4]
+  redis.call('HSET', KEYS[1], 'token', token, 'view', ARGV[5])
+  local members = {}
+  for i = 6, #ARGV do
+    members[ARGV[i]] = true
+    redis.call('ZADD', KEYS[2], 'NX', now, ARGV[i])
+  end
+  for _, member in ipairs(redis.call('ZRANGE', KEYS[2], 0, -1)) do
+    if not members[member] then
+      redis.call('ZREM', KEYS[2], member)
+    end
+  end
+end
+return {now, token, view, redis.call('ZRANGE', KEYS[2], '-inf', now - ARGV[3], 'BYSCORE', 'WITHSCORES')}

@@ -1,0 +1,221 @@
+package group
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/transport"
+)
+
+// Config describes a worker's place in a group.
+type Config struct {
+	// Client is nil for a group of one.
+	Client        redis.UniversalClient
+	Topology, Run string
+	// Lease is how long a member may be silent.
+	Lease  time.Duration
+	Worker *worker.Worker
+	// Accept and Copies are for the hub.
+	Accept func(in *transport.Inlet, name string) transport.Receiver
+	Copies func() int
+}
+
+// Group is one worker's end of a group. It is safe for concurrent use.
+type Group struct {
+	Self ID
+	// Hub is nil in a group of one.
+	Hub *transport.Hub
+
+	config   Config
+	registry registry
+	breaker  *breaker.Breaker
+	poke     worker.Signal
+	stop     context.CancelFunc
+
+	// talking lets one call at a time go to the registry. It guards these.
+	talking *semaphore.Weighted
+	token   string
+	now     int64
+
+	mu      sync.Mutex
+	view    *View
+	changed chan struct{}
+	topics  map[Topic]listener
+	// joined is set once this worker has been a member, so that its view is worth more than an older one.
+	joined bool
+}
+
+// Connect subscribes to the group's traffic, reads its view, and evicts the members that
+// are gone. The worker is not a member until it adds itself.
+func Connect(ctx context.Context, config Config) (*Group, error) {
+	g := &Group{
+		Self: ID(rand.Uint64() | 1), config: config, registry: newRegistry(config.Client, config.Topology, config.Run), breaker: breaker.New(),
+		poke: worker.NewSignal(), talking: semaphore.NewWeighted(1), view: new(View), changed: make(chan struct{}), topics: map[Topic]listener{}, stop: func() {},
+	}
+	if config.Client == nil {
+		return g, nil
+	}
+	err := breaker.Persist(ctx, func() (err error) {
+		g.Hub, err = transport.NewHub(ctx, transport.HubConfig{
+			Client: config.Client, Group: g.registry.name, Self: g.Self, Guard: g.guard(), Note: g.hear, Accept: config.Accept, Copies: config.Copies,
+		})
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("redis: the channel of this worker: %w", err)
+	}
+	if err := breaker.Persist(ctx, func() error { return g.sweep(ctx) }); err != nil {
+		g.Close()
+		return nil, err
+	}
+	beating, stop := context.WithCancel(context.WithoutCancel(ctx))
+	g.stop = stop
+	go g.beat(beating)
+	return g, nil
+}
+
+// guard returns a breaker for the frames. In a cluster one node's outage must not cut off the others' workers.
+func (g *Group) guard() func(ID, func() error) error {
+	var breakers sync.Map
+	return func(to ID, call func() error) error {
+		own, ok := breakers.Load(to)
+		if !ok {
+			own, _ = breakers.LoadOrStore(to, breaker.New())
+		}
+		return own.(*breaker.Breaker).Do(call)
+	}
+}
+
+// Close ends the heartbeats and the subscription. To the others, a member that has not left has crashed.
+func (g *Group) Close() {
+	if g.stop(); g.Hub != nil {
+		g.Hub.Close()
+	}
+}
+
+// View returns the latest view, and a channel that is closed when there is a later one.
+func (g *Group) View() (*View, <-chan struct{}) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.view, g.changed
+}
+
+// Refresh has the view read again soon.
+func (g *Group) Refresh() { g.poke.Raise() }
+
+// Update changes the view, unless change returns an error. It may call change more than once, and
+// outlasts a short outage.
+func (g *Group) Update(ctx context.Context, change func(*View) error) error {
+	var refusal error
+	err := breaker.Persist(ctx, func() error {
+		return g.update(ctx, func(v *View) bool {
+			refusal = change(v)
+			return refusal == nil
+		})
+	})
+	return errors.Join(err, refusal)
+}
+
+func (g *Group) update(ctx context.Context, change func(*View) bool) error {
+	if err := g.talking.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer g.talking.Release(1)
+	for {
+		before, _ := g.View()
+		next := before.clone()
+		if !change(next) {
+			return nil
+		}
+		if next.assign(); reflect.DeepEqual(next.clone(), before.clone()) {
+			return nil
+		}
+		if next.Version++; !reflect.DeepEqual(next.clone().layout(), before.clone().layout()) {
+			next.Layout = next.Version
+		}
+		if g.Hub == nil {
+			g.adopt(next)
+			return nil
+		}
+		if _, accepted, err := g.exchange(ctx, next); err != nil || accepted {
+			return err
+		}
+	}
+}
+
+// clone also gives equal views the same form.
+func (v *View) clone() *View {
+	own, _ := views.Decode(views.Encode(*v)) // it has just been encoded
+	return &own
+}
+
+func (v *View) layout() View {
+	return View{Members: v.Members, Leases: v.Leases, Run: Run{Open: v.Open}}
+}
+
+// exchange beats, proposes a view if one is given, and adopts the one that Redis then has.
+func (g *Group) exchange(ctx context.Context, next *View) (ages map[ID]time.Duration, accepted bool, err error) {
+	p := proposal{from: g.Self, known: g.token, view: next, silent: silentAfter}
+	if next != nil {
+		p.token = uuid.NewString()
+	}
+	var got reading
+	err = g.breaker.Do(func() (err error) {
+		got, err = g.registry.exchange(ctx, p)
+		return err
+	})
+	if journal.Final(err) {
+		g.config.Worker.Fatal(err)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	before, _ := g.View()
+	switch g.now = got.now; {
+	case next != nil && got.token == p.token:
+		g.token, accepted = got.token, true
+		g.adopt(next)
+		g.announce(before, next)
+	case got.view == nil:
+	case got.view.Version < before.Version && g.joined:
+		// Redis has rolled back. Were the owners forgotten, their partitions would be taken before they could restore them.
+		g.token = got.token
+		if _, _, err = g.exchange(ctx, before); err != nil {
+			g.token = "unknown"
+		}
+		return nil, false, err
+	default:
+		g.token = got.token
+		g.adopt(got.view)
+	}
+	return got.ages, accepted, nil
+}
+
+func (g *Group) adopt(v *View) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	close(g.changed)
+	g.view, g.changed, g.joined = v, make(chan struct{}), g.joined || v.Member(g.Self) != nil
+}
+
+// announce saves the others the wait for their next heartbeat.
+func (g *Group) announce(before, next *View) {
+	for _, m := range slices.Concat(before.Members, next.Members) {
+		if m.ID != g.Self {
+			g.Hub.Post(m.ID, []byte{byte(viewTopic)})
+		}
+	}
+}

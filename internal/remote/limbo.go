@@ -1,0 +1,49 @@
+package remote
+
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/transport"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+const limboPause = 2 * time.Millisecond
+
+// Divert takes a tuple from a task that does not hold its partition. It never
+// waits, or two workers that divert to each other could wait for ever.
+func (b *Bolt[T]) Divert(from *tuple.Batch[T], i int) { b.limbo.Lane(0).Put(from, i) }
+
+// forward sends each diverted tuple on, once its partition is ready here or is another worker's.
+func (b *Bolt[T]) forward() {
+	alive := b.env.Worker.Alive
+	for alive.Err() == nil {
+		batch := b.limbo.Take(0)
+		if batch == nil {
+			select {
+			case <-b.limbo.Park(0):
+			case <-alive.Done():
+			}
+			continue
+		}
+		b.limbo.SetPace(time.Nanosecond)
+		time.Sleep(limboPause) // it may come straight back
+		for i := 0; i < len(batch.Tuples) && alive.Err() == nil; {
+			if b.pass(batch, i) {
+				i++
+			} else {
+				time.Sleep(limboPause)
+			}
+		}
+	}
+}
+
+func (b *Bolt[T]) pass(batch *tuple.Batch[T], i int) bool {
+	table, partition := b.Queue.Table(), transport.Partition(b.Hash(batch.Tuples[i].Value), b.Partitions)
+	defer table.Release()
+	lane := table.OfPartition(partition)
+	if lane.Of(b.Queue) && !b.Holds(partition) {
+		return false
+	}
+	lane.Put(batch, i)()
+	return true
+}

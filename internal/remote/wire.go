@@ -1,0 +1,138 @@
+package remote
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/field"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/telemetry"
+	"github.com/holdfast/holdfast/internal/worker"
+	"github.com/holdfast/holdfast/tuple"
+)
+
+// A message is the sender's layout, and then runs. A run is its flags; a family, if that
+// differs from the last run's; the steps from the last run's number and position; a stamp
+// and traces, if it has them; the number of its tuples; and each one's edge and value.
+const (
+	hasFamily = 1 << iota
+	hasStamp
+	hasTraces
+	replayable
+	several
+)
+
+// A tuple that crosses takes one in spanShare of the spans that its trace has left.
+const spanShare = 8
+
+var errMalformed = errors.New("the frame is malformed")
+
+// family is what consecutive runs tend to have in common.
+type family struct {
+	worker.Attempt
+	source   uuid.UUID
+	delivery uint64
+}
+
+// origin is a run's provenance, as its receiver keeps it.
+type origin struct {
+	*family
+	seq, position uint64
+	stamp         core.Stamp
+}
+
+// appendRun adds all of a run but its tuples. Last is the one before it, or zero.
+func appendRun(dst []byte, from, last *worker.Provenance, traces []tuple.Trace, tuples int) []byte {
+	flags := bit(!last.Pending || from.Source != last.Source || from.ID != last.ID || from.Attempt != last.Attempt, hasFamily) |
+		bit(from.Stamp != core.Stamp{}, hasStamp) | bit(traces != nil, hasTraces) | bit(from.Replayable, replayable) | bit(from.Several, several)
+	if dst = append(dst, flags); flags&hasFamily != 0 {
+		dst = binary.LittleEndian.AppendUint64(append(dst, from.Source[:]...), from.ID)
+		dst = field.AppendText(field.AppendText(field.AppendText(dst, from.Component), from.Label), from.FailedIn)
+		dst = binary.AppendUvarint(dst, uint64(from.Number))
+	}
+	dst = binary.AppendUvarint(binary.AppendUvarint(dst, from.Seq-last.Seq), from.Position-last.Position)
+	if flags&hasStamp != 0 {
+		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(from.Time)), uint64(from.Horizon))
+	}
+	if traces != nil {
+		dst = appendTraces(dst, traces)
+	}
+	return binary.AppendUvarint(dst, uint64(tuples))
+}
+
+func bit(set bool, flag byte) byte {
+	if set {
+		return flag
+	}
+	return 0
+}
+
+// readRun is the reverse of appendRun.
+func readRun(r *field.Reader, last origin) (o origin, traces []tuple.Trace, tuples uint64) {
+	flags := r.Number()
+	if o.family = last.family; flags&hasFamily != 0 || o.family == nil {
+		o.family = new(family)
+		copy(o.source[:], r.Bytes(uint64(len(o.source))))
+		o.delivery, o.Component, o.Label, o.FailedIn = r.Word(), string(r.Text()), string(r.Text()), string(r.Text())
+		o.Number, o.Replayable, o.Several = int(r.Number()), flags&replayable != 0, flags&several != 0
+	}
+	o.seq, o.position = last.seq+r.Number(), last.position+r.Number()
+	if flags&hasStamp != 0 {
+		o.stamp = core.Stamp{Time: r.Time(), Horizon: r.Time()}
+	}
+	if flags&hasTraces != 0 {
+		traces = readTraces(r)
+	}
+	return o, traces, r.Number()
+}
+
+func appendTraces(dst []byte, traces []tuple.Trace) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(traces)))
+	for _, t := range traces {
+		spans := (max(t.Attempt.Budget.Load(), 0) + spanShare - 1) / spanShare
+		if t.Attempt.Budget.Add(-spans); spans == 0 {
+			t.Attempt.Budget.Add(-1) // it counts as left out
+		}
+		dst = field.AppendText(field.AppendText(dst, (&telemetry.Story{Context: t.Span}).Append(nil)), t.Attempt.MessageID)
+		// The wait so far stands in for the time, since the workers' clocks may differ.
+		for _, n := range []int64{int64(t.Attempt.Number), spans, int64(max(time.Since(t.Sent), 0))} {
+			dst = binary.AppendUvarint(dst, uint64(n))
+		}
+	}
+	return dst
+}
+
+func readTraces(r *field.Reader) (traces []tuple.Trace) {
+	for n := r.Number(); n > 0 && r.Err == nil; n-- {
+		story, attempt := telemetry.ReadStory(r.Text()), &tuple.TracedAttempt{MessageID: string(r.Text()), Number: int(r.Number())}
+		attempt.Budget.Store(int64(r.Number()))
+		if sent := time.Now().Add(-time.Duration(r.Number())); story != nil {
+			traces = append(traces, tuple.Trace{Span: story.Context, Sent: sent, Attempt: attempt})
+		}
+	}
+	return traces
+}
+
+// A reply is verdicts. Each is the number of a run, and how many from there on have
+// completed, or else zero and how that one has failed.
+var failures = journal.NewFormat[journal.Failure]()
+
+func appendCompleted(dst []byte, first, count uint64) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, first), count)
+}
+
+func appendFailed(dst []byte, number uint64, failure tuple.Failure) []byte {
+	return field.AppendText(appendCompleted(dst, number, 0), failures.Encode(journal.NewFailure(failure)))
+}
+
+func readVerdict(r *field.Reader) (first, count uint64, failure *tuple.Failure, err error) {
+	if first, count = r.Number(), r.Number(); count > 0 || r.Err != nil {
+		return first, count, nil, r.Err
+	}
+	stored, err := failures.Decode(r.Text())
+	return first, 1, new(stored.Restore()), err
+}

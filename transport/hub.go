@@ -1,0 +1,217 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// A hub that has heard nothing for quietAfter pings itself, and after deafAfter subscribes anew.
+	quietAfter       = time.Second
+	deafAfter        = 3 * time.Second
+	resubscribePause = 50 * time.Millisecond
+	hubTick          = 50 * time.Millisecond
+)
+
+// HubConfig describes one worker's end of the traffic of a group.
+type HubConfig struct {
+	Client redis.UniversalClient
+	// Group names the group in channels. It must have no braces.
+	Group string
+	Self  WorkerID
+	// Guard runs each call that publishes to a worker, and may refuse it as a circuit breaker does.
+	Guard func(to WorkerID, call func() error) error
+	// Note hears what a worker has posted. It must not block.
+	Note func(from WorkerID, body []byte)
+	// Accept returns the receiver of a link that a worker has opened, or nil to refuse it.
+	Accept func(in *Inlet, name string) Receiver
+	// Copies, if set, injects faults: it says how many times to publish the next frame.
+	Copies func() int
+}
+
+// Hub sends and receives frames over Redis's sharded pub/sub. Each worker subscribes
+// to one channel. A frame may be lost, repeated or overtaken, and links make up for that.
+// It is safe for concurrent use.
+type Hub struct {
+	HubConfig
+	seed uint32
+	// ctx ends with the hub.
+	ctx  context.Context
+	stop context.CancelFunc
+
+	subscription                    atomic.Pointer[redis.PubSub]
+	heard                           atomic.Int64
+	sent, received, dropped, resets atomic.Int64
+
+	mu       sync.Mutex
+	peers    map[WorkerID]*peer
+	links    map[uint64]*Link
+	lastLink uint64
+}
+
+// Traffic counts a hub's bytes, the frames that were damaged or foreign, and the links that broke.
+type Traffic struct{ Sent, Received, Dropped, Resets int64 }
+
+// NewHub returns a hub once it is subscribed.
+func NewHub(ctx context.Context, config HubConfig) (*Hub, error) {
+	h := &Hub{HubConfig: config, seed: crc32.Checksum([]byte(config.Group), castagnoli), peers: map[WorkerID]*peer{}, links: map[uint64]*Link{}}
+	h.ctx, h.stop = context.WithCancel(context.WithoutCancel(ctx))
+	if err := h.subscribe(ctx); err != nil {
+		h.Close()
+		return nil, err
+	}
+	go h.listen()
+	go h.watch()
+	return h, nil
+}
+
+// Close ends the subscription and all links. It does not wait for Redis or for a receiver.
+func (h *Hub) Close() {
+	h.stop()
+	go h.hangUp()
+	h.Retain(nil)
+}
+
+// Traffic returns the counts so far.
+func (h *Hub) Traffic() Traffic {
+	return Traffic{h.sent.Load(), h.received.Load(), h.dropped.Load(), h.resets.Load()}
+}
+
+// Post sends a note, and never waits.
+func (h *Hub) Post(to WorkerID, body []byte) { h.peer(to).post(frame{kind: noteFrame, body: body}) }
+
+// Listens reports whether a worker is subscribed. One that has been killed is not.
+func (h *Hub) Listens(ctx context.Context, worker WorkerID) (bool, error) {
+	receivers, err := h.Client.SPublish(ctx, h.channel(worker), frame{kind: pingFrame, from: h.Self}.encode(h.seed)).Result()
+	return receivers > 0, err
+}
+
+// Retain ends the links from all workers but some.
+func (h *Hub) Retain(keep func(WorkerID) bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for id, p := range h.peers {
+		if keep == nil || !keep(id) {
+			p.close()
+			delete(h.peers, id)
+		}
+	}
+}
+
+func (h *Hub) channel(worker WorkerID) string {
+	return fmt.Sprintf("holdfast:{%s:%016x}:frames", h.Group, uint64(worker))
+}
+
+func (h *Hub) subscribe(ctx context.Context) error {
+	h.heard.Store(time.Now().UnixNano())
+	subscription := h.Client.SSubscribe(ctx, h.channel(h.Self))
+	if h.subscription.Store(subscription); h.ctx.Err() != nil {
+		h.hangUp()
+	}
+	_, err := subscription.ReceiveTimeout(ctx, deafAfter)
+	if cluster, ok := h.Client.(*redis.ClusterClient); ok && err != nil {
+		cluster.ReloadState(ctx) // the channel's slot may have moved
+	}
+	return err
+}
+
+func (h *Hub) hangUp() {
+	if subscription := h.subscription.Load(); subscription != nil {
+		_ = subscription.Close() // it may be closed already
+	}
+}
+
+// listen never waits for anything but Redis, or Redis would pile frames up and then cut it off.
+func (h *Hub) listen() {
+	for {
+		err := h.receive()
+		for ; err != nil; err = h.subscribe(h.ctx) {
+			h.hangUp()
+			select {
+			case <-time.After(resubscribePause):
+			case <-h.ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+func (h *Hub) receive() error {
+	for subscription := h.subscription.Load(); ; {
+		event, err := subscription.Receive(h.ctx)
+		if err != nil {
+			return err
+		}
+		message, ok := event.(*redis.Message)
+		if !ok {
+			return errors.New("the channel has moved")
+		}
+		h.heard.Store(time.Now().UnixNano())
+		h.received.Add(int64(len(message.Payload)))
+		// Frames are only read, so they need no copy.
+		if f, ok := decodeFrame(unsafe.Slice(unsafe.StringData(message.Payload), len(message.Payload)), h.seed); ok {
+			h.dispatch(f)
+		} else {
+			h.dropped.Add(1)
+		}
+	}
+}
+
+func (h *Hub) dispatch(f frame) {
+	switch f.kind {
+	case pingFrame:
+	case noteFrame:
+		h.Note(f.from, f.body)
+	case replyFrame, resetFrame:
+		h.mu.Lock()
+		link := h.links[f.link]
+		h.mu.Unlock()
+		if link != nil && link.to.id == f.from {
+			link.hear(f)
+		} else if f.kind == replyFrame {
+			h.peer(f.from).post(frame{kind: closeFrame, link: f.link})
+		}
+	default:
+		h.peer(f.from).hear(f)
+	}
+}
+
+// watch probes the links, and makes sure that the subscription still works.
+func (h *Hub) watch() {
+	ticker := time.NewTicker(hubTick)
+	defer ticker.Stop()
+	for pinged := time.Now(); ; {
+		select {
+		case <-h.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		now := time.Now()
+		switch quiet := now.Sub(time.Unix(0, h.heard.Load())); {
+		case quiet > deafAfter && now.Sub(pinged) < quietAfter:
+			h.heard.Store(now.UnixNano())
+			go h.hangUp()
+		case quiet > quietAfter && now.Sub(pinged) > quietAfter/2:
+			if pinged = now; quiet > deafAfter { // this process has been frozen, and must give the ping time
+				h.heard.Store(now.Add(-quietAfter).UnixNano())
+			}
+			h.peer(h.Self).post(frame{kind: pingFrame})
+		}
+		h.mu.Lock()
+		links := slices.Collect(maps.Values(h.links))
+		h.mu.Unlock()
+		for _, link := range links {
+			link.probe(now)
+		}
+	}
+}
