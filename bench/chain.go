@@ -33,46 +33,61 @@ func (s shape) unknownPayload() error {
 func chain(s shape) (trial, error) {
 	switch s.payload {
 	case "string":
-		return chainOf(looping([]string{s.text()}), s.tasks), nil
+		return chainOf(looping(s, []string{s.text()}), s), nil
 	case "bytes":
-		return chainOf(looping([][]byte{[]byte(s.text())}), s.tasks), nil
+		return chainOf(looping(s, [][]byte{[]byte(s.text())}), s), nil
 	case "struct":
-		return chainOf(looping([]order{s.order()}), s.tasks), nil
+		return chainOf(looping(s, []order{s.order()}), s), nil
 	}
 	return trial{}, s.unknownPayload()
 }
 
-func chainOf[T any](source spout.Source[T], tasks int) trial {
-	source, checkAcks := countAcks(source)
-	t, checkSink := wireChain(source, tasks)
-	return trial{topology: t, store: "memory", verify: func(n int64) error { return errors.Join(checkAcks(n), checkSink(n)) }}
+// chain2 has the spout on one worker, and the bolts on another.
+func chain2(s shape) (trial, error) {
+	s.joined = make(chan struct{})
+	return chain(s)
 }
 
-func wireChain[T any](source spout.Source[T], tasks int) (*holdfast.Topology, func(want int64) error) {
+func chainOf[T any](source spout.Source[T], s shape) trial {
+	source, checkAcks := countAcks(source)
+	topology, sunk := wireChain(source, s.tasks)
+	t := trial{topology: topology, store: "memory", verify: func(n int64) error { return errors.Join(checkAcks(n), sunk.check(n)) }}
+	if s.joined != nil {
+		t.store, t.options = "redis", []holdfast.RunOption{holdfast.Components("source")}
+		t.partner = &partner{[]holdfast.RunOption{holdfast.Components("pass", "sink")}, sunk, sunk, s.joined}
+	}
+	return t
+}
+
+func wireChain[T any](source spout.Source[T], tasks int) (*holdfast.Topology, *counters) {
 	t := holdfast.New(topologyName)
 	pass := bolt.Map(func(_ context.Context, v T) (T, error) { return v, nil })
 	return t, sink(holdfast.Bolt(holdfast.Spout(t, "source", source), "pass", pass, holdfast.Tasks(tasks)), tasks)
 }
 
-// sink adds a bolt that only counts, and returns a check of its total.
-func sink[T any](in holdfast.Stream[T], tasks int) func(want int64) error {
-	var counts []*counter
+// sink adds a bolt that only counts.
+func sink[T any](in holdfast.Stream[T], tasks int) *counters {
+	counts := new(counters)
 	holdfast.Bolt(in, "sink", bolt.PerTask(func(context.Context, *bolt.Task[bolt.None]) (bolt.Bolt[T, bolt.None], error) {
 		count := new(counter)
-		counts = append(counts, count)
+		*counts = append(*counts, count)
 		return bolt.Sink(func(context.Context, T) error {
-			count.n++
+			count.N++
 			return nil
 		}), nil
 	}), holdfast.Tasks(tasks))
-	return func(want int64) error {
-		var got int64
-		for _, count := range counts {
-			got += count.n
-		}
-		if got != want {
-			return fmt.Errorf("the sink got %d tuples for %d messages", got, want)
-		}
-		return nil
+	return counts
+}
+
+type counters []*counter
+
+func (c *counters) check(want int64) error {
+	var got int64
+	for _, count := range *c {
+		got += count.N
 	}
+	if got != want {
+		return fmt.Errorf("the sink got %d tuples for %d messages", got, want)
+	}
+	return nil
 }

@@ -40,7 +40,7 @@ func repeating[T any](v T) spout.Source[T] {
 
 func durableOf[T any](source spout.Source[T], tasks int) trial {
 	t := holdfast.New(topologyName)
-	verify := sink(holdfast.Spout(t, "source", source), tasks)
+	verify := sink(holdfast.Spout(t, "source", source), tasks).check
 	return trial{topology: t, store: "redis", options: []holdfast.RunOption{holdfast.MaxPending(durableBacklog)}, verify: verify}
 }
 

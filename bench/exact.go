@@ -18,7 +18,7 @@ func exact(s shape) (trial, error) {
 		return trial{}, err
 	}
 	t, tally := holdfast.New(topologyName), map[string]*int64{}
-	source, checkAcks := countAcks(looping(lines))
+	source, checkAcks := countAcks(looping(s, lines))
 	words := holdfast.Bolt(holdfast.Spout(t, "lines", source), "split", bolt.Func(split), holdfast.Tasks(s.tasks))
 	counts := holdfast.Bolt(words, "count", bolt.Count[string](), holdfast.Tasks(2))
 	holdfast.Bolt(counts, "sink", bolt.Sink(func(_ context.Context, count bolt.Result[string, int64]) error {

@@ -69,8 +69,8 @@ func latencyCommand(c *common) *cobra.Command {
 					recordErr = errors.Join(recordErr, fromEmit.RecordValue(int64(now-m.Emitted)), fromDue.RecordValue(int64(now-m.Due)))
 				}
 			})
-			t, verify := wireChain(source, 1)
-			if _, err := c.measure(cmd.Context(), trial{topology: t, store: "memory", verify: verify}); err != nil || recordErr != nil {
+			t, sunk := wireChain(source, 1)
+			if _, err := c.measure(cmd.Context(), trial{topology: t, store: "memory", verify: sunk.check}); err != nil || recordErr != nil {
 				return errors.Join(err, recordErr)
 			}
 			return c.print(cmd, latency{rate, fromEmit.TotalCount(), percentilesOf(fromEmit), percentilesOf(fromDue)})

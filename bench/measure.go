@@ -19,7 +19,8 @@ type trial struct {
 	// faulty trials may have replays.
 	faulty bool
 	// load, if set, drives the topology from outside until ctx ends.
-	load func(ctx context.Context)
+	load    func(ctx context.Context)
+	partner *partner
 	// verify checks the totals once the topology has drained.
 	verify func(messages int64) error
 }
@@ -57,6 +58,19 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 		defer stop()
 		ended <- t.topology.Run(running, store, t.options...)
 	}()
+	stopPartner, workers := func() error { return nil }, []int(nil)
+	if t.partner != nil {
+		select {
+		case <-t.topology.Ready():
+		case err := <-ended:
+			return m, err
+		}
+		workers = make([]int, 1)
+		if workers[0], stopPartner, err = t.partner.start(ctx, store.address); err != nil {
+			return m, err
+		}
+		store.servers = append(store.servers, workers...)
+	}
 	var loading sync.WaitGroup
 	if t.load != nil {
 		loading.Go(func() { t.load(running) })
@@ -66,13 +80,13 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 		before, err1 := t.sample(store.servers)
 		sleep(running, c.duration())
 		after, err2 := t.sample(store.servers)
-		peak, err3 := peakMemory()
+		peak, err3 := peakMemory(workers...)
 		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak}
 		return errors.Join(err1, err2, err3)
 	})
 	stop()
 	loading.Wait()
-	if err = errors.Join(err, <-ended, ctx.Err()); err != nil {
+	if err = errors.Join(err, <-ended, stopPartner(), ctx.Err()); err != nil {
 		return m, err
 	}
 	stats := t.topology.Stats()

@@ -84,7 +84,7 @@ func leavePending(ctx context.Context, store replay.Store, n int, options []hold
 
 func (r *recovery) measure(ctx context.Context, store replay.Store, options []holdfast.RunOption) error {
 	t := holdfast.New(topologyName)
-	verify := sink(holdfast.Spout(t, "source", payloads(0)), 1)
+	verify := sink(holdfast.Spout(t, "source", payloads(0)), 1).check
 	began, ended := time.Now(), make(chan error, 1)
 	go func() { ended <- t.Run(ctx, store, options...) }()
 	select {

@@ -9,8 +9,14 @@ import (
 )
 
 // looping returns an endless source with positions, which goes round the values.
-func looping[T any](values []T) spout.Source[T] {
+func looping[T any](s shape, values []T) spout.Source[T] {
 	return spout.Seekable(func(ctx context.Context, cursor *spout.Cursor[T]) error {
+		if s.joined != nil {
+			select {
+			case <-s.joined:
+			case <-ctx.Done():
+			}
+		}
 		position := cursor.Position()
 		for i := int(position % uint64(len(values))); ; i++ {
 			if i == len(values) {
@@ -27,9 +33,9 @@ func looping[T any](values []T) spout.Source[T] {
 // countAcks makes a source hear its acks, and returns a check of their number.
 func countAcks[T any](source spout.Source[T]) (spout.Source[T], func(want int64) error) {
 	var acks counter
-	return source.OnAck(func(context.Context, tuple.ID, T) { acks.n++ }), func(want int64) error {
-		if acks.n != want {
-			return fmt.Errorf("the spout heard %d acks for %d messages", acks.n, want)
+	return source.OnAck(func(context.Context, tuple.ID, T) { acks.N++ }), func(want int64) error {
+		if acks.N != want {
+			return fmt.Errorf("the spout heard %d acks for %d messages", acks.N, want)
 		}
 		return nil
 	}
@@ -37,6 +43,6 @@ func countAcks[T any](source spout.Source[T]) (spout.Source[T], func(want int64)
 
 // counter belongs to one goroutine, and shares no cache line with another's.
 type counter struct {
-	n int64
+	N int64
 	_ [120]byte
 }

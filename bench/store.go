@@ -16,6 +16,7 @@ const topologyName = "bench"
 // scratchStore is a new, empty store that is removed when it is closed.
 type scratchStore struct {
 	replay.Store
+	address string
 	// servers are the ids of the processes behind it, whose CPU time counts.
 	servers []int
 	remove  func()
@@ -40,6 +41,7 @@ func startStore(ctx context.Context, kind string) (s scratchStore, err error) {
 	default:
 		return s, fmt.Errorf("--store is %q, and must be memory, file or redis", kind)
 	}
+	s.address = address
 	if s.Store, err = replay.Open(ctx, address); err != nil {
 		s.remove()
 	}

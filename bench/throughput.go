@@ -25,12 +25,19 @@ type shape struct {
 	faults     string
 	keys       int
 	window     string
+	// partnerOf is the store of the first worker, if this is the second.
+	partnerOf string
+	// joined, if set, holds the source back until it is closed.
+	joined chan struct{}
 }
 
 // A workload wires a trial.
 type workload func(s shape) (trial, error)
 
-var workloads = map[string]workload{"wordcount": wordcount, "chain": chain, "durable": durable, "submit": submit, "exact": exact, "keyed": keyed}
+var workloads = map[string]workload{
+	"wordcount": wordcount, "chain": chain, "durable": durable, "submit": submit, "exact": exact, "keyed": keyed,
+	"wordcount2": wordcount2, "chain2": chain2,
+}
 
 type throughput struct {
 	Peer        string  `json:"peer"`
@@ -56,6 +63,9 @@ func throughputCommand(c *common) *cobra.Command {
 			t, err := workloads[args[0]](s)
 			if err != nil {
 				return err
+			}
+			if s.partnerOf != "" {
+				return t.runAsPartner(cmd, s.partnerOf)
 			}
 			t.store = cmp.Or(s.store, t.store)
 			if t.faulty = s.faults != ""; t.faulty {
@@ -93,5 +103,7 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().StringVar(&s.window, "window", "none", "the `kind` of window, for keyed: none, tumbling, sliding, sessions or counting")
 	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
 	cmd.Flags().StringVar(&s.telemetry, "telemetry", "", "export metrics, and traces with this `sampling`: default or all")
+	cmd.Flags().StringVar(&s.partnerOf, "partner-of", "", "")
+	_ = cmd.Flags().MarkHidden("partner-of") // it has just been added
 	return cmd
 }

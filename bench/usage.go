@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -10,12 +11,8 @@ import (
 // with that of the others' finished children. It needs Linux.
 func cpuTime(others ...int) (time.Duration, error) {
 	const tick = 10 * time.Millisecond
-	self, err := procfs.Self()
-	if err != nil {
-		return 0, err
-	}
 	var total time.Duration
-	for _, pid := range append(others, self.PID) {
+	for _, pid := range append(others, os.Getpid()) {
 		process, err := procfs.NewProc(pid)
 		if err != nil {
 			return 0, err
@@ -29,12 +26,18 @@ func cpuTime(others ...int) (time.Duration, error) {
 	return total, nil
 }
 
-// peakMemory returns the most bytes that this process has had resident.
-func peakMemory() (int64, error) {
-	self, err := procfs.Self()
-	if err != nil {
-		return 0, err
+// peakMemory adds up the most bytes that this process and some others have had resident.
+func peakMemory(others ...int) (total int64, _ error) {
+	for _, pid := range append(others, os.Getpid()) {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			return 0, err
+		}
+		status, err := process.NewStatus()
+		if err != nil {
+			return 0, err
+		}
+		total += int64(status.VmHWM)
 	}
-	status, err := self.NewStatus()
-	return int64(status.VmHWM), err
+	return total, nil
 }

@@ -15,12 +15,24 @@ import (
 
 // wordcount loops over the lines of a text, and sends each word to one of two
 // counters, by key. A line is complete when all its words have been counted.
-func wordcount(s shape) (trial, error) {
+func wordcount(s shape) (trial, error) { return wordcountOn(s, nil) }
+
+// wordcount2 has one of the counters on a second worker.
+func wordcount2(s shape) (trial, error) {
+	s.joined = make(chan struct{})
+	return wordcountOn(s, &partner{joined: s.joined})
+}
+
+func wordcountOn(s shape, second *partner) (trial, error) {
 	lines, err := corpus()
 	if err != nil {
 		return trial{}, err
 	}
-	var tallies []map[string]*int64
+	var tallies, theirs []map[string]*int64
+	counters, store := 2, "memory"
+	if second != nil {
+		second.totals, second.theirs, counters, store = &tallies, &theirs, 1, "redis"
+	}
 	count := func(context.Context, *bolt.Task[bolt.None]) (bolt.Bolt[string, bolt.None], error) {
 		tally := map[string]*int64{}
 		tallies = append(tallies, tally)
@@ -35,11 +47,11 @@ func wordcount(s shape) (trial, error) {
 		}), nil
 	}
 	t := holdfast.New(topologyName)
-	source, checkAcks := countAcks(looping(lines))
+	source, checkAcks := countAcks(looping(s, lines))
 	words := holdfast.Bolt(holdfast.Spout(t, "lines", source), "split", bolt.Func(split), holdfast.Tasks(s.tasks))
-	holdfast.Bolt(holdfast.ByKey(words, func(word string) string { return word }), "count", bolt.PerTask(count), holdfast.Tasks(2))
-	return trial{topology: t, store: "memory", verify: func(n int64) error {
-		return errors.Join(checkAcks(n), checkCounts(lines, n, tallies))
+	holdfast.Bolt(holdfast.ByKey(words, func(word string) string { return word }), "count", bolt.PerTask(count), holdfast.Tasks(counters))
+	return trial{topology: t, store: store, partner: second, verify: func(n int64) error {
+		return errors.Join(checkAcks(n), checkCounts(lines, n, append(tallies, theirs...)))
 	}}, nil
 }
 
@@ -66,8 +78,11 @@ func checkCounts(lines []string, n int64, tallies []map[string]*int64) error {
 		}
 	}
 	for _, tally := range tallies {
+		if len(tally) < len(want)/4 {
+			return errors.New("a counter has had far less than its share of the words")
+		}
 		for word, n := range tally {
-			got[word] = *n // a word that reached two counters shows as too few
+			got[word] += *n
 		}
 	}
 	if !maps.Equal(want, got) {

@@ -20,6 +20,7 @@ const (
 	quietAfter       = time.Second
 	deafAfter        = 3 * time.Second
 	resubscribePause = 50 * time.Millisecond
+	closePatience    = 100 * time.Millisecond
 	hubTick          = 50 * time.Millisecond
 )
 
@@ -50,6 +51,7 @@ type Hub struct {
 	stop context.CancelFunc
 
 	subscription                    atomic.Pointer[redis.PubSub]
+	calling                         atomic.Int32
 	heard                           atomic.Int64
 	sent, received, dropped, resets atomic.Int64
 
@@ -70,16 +72,29 @@ func NewHub(ctx context.Context, config HubConfig) (*Hub, error) {
 		h.Close()
 		return nil, err
 	}
-	go h.listen()
+	h.spawn(h.listen)
 	go h.watch()
 	return h, nil
 }
 
-// Close ends the subscription and all links. It does not wait for Redis or for a receiver.
+// Close ends the subscription and all links. It gives the calls to Redis that are
+// under way a moment to end, since the client may be closed next.
 func (h *Hub) Close() {
 	h.stop()
-	go h.hangUp()
+	h.spawn(h.hangUp)
 	h.Retain(nil)
+	for deadline := time.Now().Add(closePatience); h.calling.Load() > 0 && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// spawn starts a goroutine that uses the client.
+func (h *Hub) spawn(do func()) {
+	h.calling.Add(1)
+	go func() {
+		defer h.calling.Add(-1)
+		do()
+	}()
 }
 
 // Traffic returns the counts so far.
@@ -200,7 +215,7 @@ func (h *Hub) watch() {
 		switch quiet := now.Sub(time.Unix(0, h.heard.Load())); {
 		case quiet > deafAfter && now.Sub(pinged) < quietAfter:
 			h.heard.Store(now.UnixNano())
-			go h.hangUp()
+			h.spawn(h.hangUp)
 		case quiet > quietAfter && now.Sub(pinged) > quietAfter/2:
 			if pinged = now; quiet > deafAfter { // this process has been frozen, and must give the ping time
 				h.heard.Store(now.Add(-quietAfter).UnixNano())

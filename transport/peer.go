@@ -45,7 +45,7 @@ func (p *peer) enqueue(add func()) {
 	defer p.mu.Unlock()
 	if add(); !p.writing && p.hub.ctx.Err() == nil {
 		p.writing = true
-		go p.write()
+		p.hub.spawn(p.write)
 	}
 }
 

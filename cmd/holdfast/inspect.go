@@ -53,6 +53,7 @@ func printContents(w io.Writer, contents status.Contents) {
 			}
 		}
 		printStates(w, run.States)
+		printWorkers(w, run.Workers)
 	}
 }
 

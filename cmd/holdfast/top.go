@@ -58,6 +58,8 @@ func printStatus(w io.Writer, s status.Worker) {
 	for _, c := range s.Components {
 		printComponent(w, c)
 	}
+	printWorkers(w, s.Workers)
+	printShares(w, s.Workers)
 	row(w)
 	for _, c := range s.Components {
 		if state := c.State; state != nil {

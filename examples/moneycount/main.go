@@ -3,7 +3,11 @@
 //	go run ./examples/moneycount --listen :8080
 //	curl localhost:8080/1000
 //
-// The counts outlive the program. Every second it prints each of them.
+// The counts outlive the program. Every second it prints each of them. For one worker
+// that listens, three that count and a fourth on standby, give each the same Redis:
+//
+//	moneycount --store redis://localhost --components http
+//	moneycount --store redis://localhost --components count,print --max-workers 3
 package main
 
 import (

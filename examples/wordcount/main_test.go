@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,6 +98,39 @@ func TestTenKillsAndFailuresChangeNoCount(t *testing.T) {
 		})
 	}
 }
+
+func TestThreeCopiesOfWhichOneIsKilledPrintTheCleanRunsLines(t *testing.T) {
+	path, want := bible(t)
+	for name, store := range map[string]string{"single": redisserver.ForTest(t).URL(), "cluster": redisserver.GroupForTest(t, redisserver.StartCluster, 3).URL} {
+		t.Run(name, func(t *testing.T) {
+			var copies []*proctest.Process
+			for range 3 {
+				copies = append(copies, proctest.Run(t, "--store", store, "--rate", "8000", path))
+			}
+			// The one that reads the text is the first to have split any of it.
+			reader := -1
+			if err := redisserver.Await(func() bool {
+				reader = slices.IndexFunc(copies, func(p *proctest.Process) bool { return splitting.MatchString(p.Stderr.String()) })
+				return reader >= 0
+			}); err != nil {
+				t.Fatal(err)
+			}
+			copies[reader].Kill()
+			var printed strings.Builder
+			for i, p := range copies {
+				if i != reader {
+					p.Want(0).Stdout.Await(": ")
+				}
+				printed.WriteString(p.Stdout.String())
+			}
+			if got := lines(printed.String()); !slices.Equal(got, cleanLines(want)) || copies[reader].Stdout.String() != "" {
+				t.Errorf("got %d distinct lines that differ from the clean run's %d", len(got), len(want))
+			}
+		})
+	}
+}
+
+var splitting = regexp.MustCompile(`words_per_second=[1-9]`)
 
 func TestAPatternShardsAndEmptyLines(t *testing.T) {
 	prefix := filepath.Join(t.TempDir(), "counts")

@@ -21,7 +21,7 @@ const (
 
 // progress is what each worker tells the others of itself.
 type progress struct {
-	// Seen is a layout. None of the worker's senders goes by an earlier one.
+	// Seen is the layout that the worker goes by.
 	Seen uint64
 	// Routes and Owes list the members that are leaving, and that it sends to or has tuples at.
 	// Quiet says that it has no tree and will open none. It is set only while a member is leaving.
@@ -42,12 +42,10 @@ type milestone struct {
 // keepReporting tells the group how this worker is doing, and passes watermarks on.
 func (r *Run) keepReporting(ctx context.Context) {
 	timed := slices.ContainsFunc(r.states, func(b stateful) bool { return b.timed })
-	var own progress
 	marks := map[string]source.Mark{}
 	for {
 		view := r.applied.Load().View
-		own = r.report(view, own.Seen, timed)
-		if r.progress.Set(own); timed {
+		if r.progress.Set(r.report(view, timed)); timed {
 			r.passMarks(view, marks)
 		}
 		var again <-chan time.Time
@@ -64,12 +62,10 @@ func (r *Run) keepReporting(ctx context.Context) {
 	}
 }
 
-func (r *Run) report(view *group.View, seen uint64, timed bool) progress {
+func (r *Run) report(view *group.View, timed bool) progress {
 	own := progress{Seen: view.Layout, Passed: *r.passed.Load(), Dead: r.deadHere()}
 	for _, b := range r.graph.Bolts {
-		if !b.Router().Sweep() {
-			own.Seen = seen
-		}
+		b.Router().Sweep()
 	}
 	for _, m := range view.Members {
 		if !m.Leaving {

@@ -110,3 +110,10 @@ func (r *Run) Pause(ctx context.Context, paused bool) error {
 	r.apply(view)
 	return nil
 }
+
+// AtRest reports whether this worker goes by a group of some size, in which no partition is moving.
+func (r *Run) AtRest(members int) bool {
+	view := r.applied.Load().View
+	settled, _ := r.inStep(view, true)
+	return settled && len(view.Members) == members && r.atRest(view)
+}

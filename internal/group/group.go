@@ -101,8 +101,14 @@ func (g *Group) guard() func(ID, func() error) error {
 
 // Close ends the heartbeats and the subscription. To the others, a member that has not left has crashed.
 func (g *Group) Close() {
-	if g.stop(); g.Hub != nil {
-		g.Hub.Close()
+	if g.stop(); g.Hub == nil {
+		return
+	}
+	g.Hub.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), beatEvery)
+	defer cancel()
+	if g.talking.Acquire(ctx, 1) == nil { // so a heartbeat is not using the client when that is closed
+		g.talking.Release(1)
 	}
 }
 

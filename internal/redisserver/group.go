@@ -54,15 +54,9 @@ func StartCluster(masters int, config ...string) (*Group, error) {
 	ctx := context.Background()
 	return build(func(g *Group) error {
 		for i := range masters {
-			s, err := g.add(slices.Concat([]string{"cluster-enabled yes", "cluster-port $SPARE", "cluster-node-timeout 2000"}, config)...)
-			if err != nil {
-				return err
-			}
-			host, port, _ := net.SplitHostPort(s.Addr)
-			bus := s.Client.ConfigGet(ctx, "cluster-port").Val()["cluster-port"]
-			err = errors.Join(s.Do("cluster", "addslotsrange", i*clusterSlots/masters, (i+1)*clusterSlots/masters-1), s.Do("cluster", "set-config-epoch", i+1))
-			for _, earlier := range g.Servers[:i] {
-				err = errors.Join(err, earlier.Do("cluster", "meet", host, port, bus))
+			s, err := g.addNode(config)
+			if err == nil {
+				err = s.Do("cluster", "addslotsrange", i*clusterSlots/masters, (i+1)*clusterSlots/masters-1)
 			}
 			if err != nil {
 				return err
@@ -75,6 +69,51 @@ func StartCluster(masters int, config ...string) (*Group, error) {
 			})
 		})
 	})
+}
+
+// StartReplicatedCluster is [StartCluster] with a replica of each master, which takes over within
+// about two seconds. The replicas follow the masters in Servers, in the same order.
+func StartReplicatedCluster(masters int, config ...string) (*Group, error) {
+	ctx, config := context.Background(), append([]string{"cluster-node-timeout 1000", "repl-diskless-sync-delay 0", "repl-ping-replica-period 1"}, config...)
+	g, err := StartCluster(masters, config...)
+	if err != nil {
+		return nil, err
+	}
+	for i := 0; err == nil && i < masters; i++ {
+		var replica *Server
+		if replica, err = g.addNode(config); err == nil {
+			id := g.Servers[i].Client.ClusterMyID(ctx).Val()
+			err = Await(func() bool { return replica.Do("cluster", "replicate", id) == nil })
+		}
+	}
+	if err == nil {
+		err = Await(func() bool {
+			return !slices.ContainsFunc(g.Servers, func(s *Server) bool {
+				replication := s.Client.Info(ctx, "replication").Val()
+				return strings.Count(s.Client.ClusterNodes(ctx).Val(), "slave") < masters || !strings.Contains(replication, "state=online") && !strings.Contains(replication, "link_status:up")
+			})
+		})
+	}
+	if err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// addNode starts a node of a cluster, and introduces it to the others.
+func (g *Group) addNode(config []string) (*Server, error) {
+	s, err := g.add(slices.Concat([]string{"cluster-enabled yes", "cluster-port $SPARE", "cluster-node-timeout 2000"}, config)...)
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(s.Addr)
+	bus := s.Client.ConfigGet(context.Background(), "cluster-port").Val()["cluster-port"]
+	err = s.Do("cluster", "set-config-epoch", len(g.Servers))
+	for _, earlier := range g.Servers[:len(g.Servers)-1] {
+		err = errors.Join(err, earlier.Do("cluster", "meet", host, port, bus))
+	}
+	return s, err
 }
 
 // StartSentinel starts a master, its replicas, and a Sentinel that fails over within about a second.

@@ -3,7 +3,6 @@ package remote
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -40,7 +39,7 @@ type Router interface {
 	Schema(here bool) (schema map[string]string, err error)
 	Open(Env)
 	Route(view *group.View)
-	Sweep() (current bool)
+	Sweep()
 	Accept(in *transport.Inlet, task int) transport.Receiver
 	Uses(worker group.ID) (routed, owed bool)
 	Locate(found func(root tuple.Root, where string))
@@ -73,10 +72,17 @@ type Bolt[T any] struct {
 	window atomic.Int64
 
 	mu sync.Mutex
-	// lanes are those that are alive, current those in the table, and all also those of workers that are gone.
-	lanes, current map[place]*outbound[T]
-	all            []*outbound[T]
-	replaced       []*transport.Table[T]
+	// lanes are those that are alive, and all also those of workers that are gone.
+	lanes map[place]*outbound[T]
+	all   []*outbound[T]
+	// routes has the current table last, and before it those that a sender may still be using.
+	routes []route[T]
+}
+
+// route is a table, with the lanes in it that lead elsewhere.
+type route[T any] struct {
+	table *transport.Table[T]
+	lanes []*outbound[T]
 }
 
 // New returns a bolt's router.
@@ -107,7 +113,7 @@ func (b *Bolt[T]) Route(view *group.View) {
 	defer b.mu.Unlock()
 	b.layout.Store(view.Layout)
 	b.abandonGone(view)
-	b.current = map[place]*outbound[T]{}
+	b.routes = append(b.routes, route[T]{})
 	self := view.Member(b.env.Hub.Self)
 	runners, _ := view.Runners(b.Name)
 	var tasks, shuffle []transport.Lane[T]
@@ -141,7 +147,8 @@ func (b *Bolt[T]) Route(view *group.View) {
 		tasks = shuffle
 	}
 	b.window.Store(int64(max(boltWindow/(max(len(view.Members)-1, 1)*most), minWindow)))
-	b.replaced = append(b.replaced, b.Queue.Route(transport.NewTable(tasks, shuffle, partitions)))
+	b.current().table = transport.NewTable(tasks, shuffle, partitions)
+	b.Queue.Route(b.current().table)
 }
 
 // lane returns the way to a task, which is taken modulo the member's number. With no member it is one that loses all.
@@ -163,9 +170,11 @@ func (b *Bolt[T]) lane(m *group.Member, task int) transport.Lane[T] {
 		b.lanes[to], b.all = o, append(b.all, o)
 		go o.run()
 	}
-	b.current[to] = o
+	b.current().lanes = append(b.current().lanes, o)
 	return o.queue.Lane(0)
 }
+
+func (b *Bolt[T]) current() *route[T] { return &b.routes[len(b.routes)-1] }
 
 func taskOf(m *group.Member, bolt string, task int) int {
 	if task == transport.NoTask {
@@ -189,15 +198,22 @@ func (b *Bolt[T]) abandonGone(view *group.View) {
 	}
 }
 
-// Sweep ends the lanes that nothing will use again. It reports whether all senders go by the latest view.
-func (b *Bolt[T]) Sweep() (current bool) {
+// Sweep ends the lanes that nothing will use again.
+func (b *Bolt[T]) Sweep() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.replaced = slices.DeleteFunc(b.replaced, func(t *transport.Table[T]) bool { return !t.InUse() }); len(b.replaced) > 0 {
-		return false
+	if len(b.routes) == 0 {
+		return
+	}
+	current, used := b.current().table, map[*outbound[T]]bool{}
+	b.routes = slices.DeleteFunc(b.routes, func(r route[T]) bool { return r.table != current && !r.table.InUse() })
+	for _, r := range b.routes {
+		for _, o := range r.lanes {
+			used[o] = true
+		}
 	}
 	b.all = slices.DeleteFunc(b.all, func(o *outbound[T]) bool {
-		if b.current[o.place] == o || !o.idle() {
+		if used[o] || !o.idle() {
 			return false
 		}
 		if close(o.stop); b.lanes[o.place] == o {
@@ -205,17 +221,17 @@ func (b *Bolt[T]) Sweep() (current bool) {
 		}
 		return true
 	})
-	return true
 }
 
-// Uses reports whether tuples are being routed to a worker, and whether any are there or on their way.
+// Uses reports, as of the last sweep, whether tuples are being routed to a worker, and whether any are there or may yet be sent.
 func (b *Bolt[T]) Uses(worker group.ID) (routed, owed bool) {
-	for _, o := range b.outbounds() {
-		owed = owed || o.worker == worker && !o.idle()
-	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.ContainsFunc(slices.Collect(maps.Keys(b.current)), func(to place) bool { return to.worker == worker }), owed
+	for _, o := range b.all {
+		current := slices.Contains(b.current().lanes, o)
+		routed, owed = routed || o.worker == worker && current, owed || o.worker == worker && (!current || !o.idle())
+	}
+	return routed, owed
 }
 
 func (b *Bolt[T]) outbounds() []*outbound[T] {

@@ -34,6 +34,9 @@ var instruments = []struct {
 	{"acker.timeouts", "Trees that a shard has given up as lost.", true},
 	{"store.errors", "Writes that the pending store has refused.", true},
 	{"store.breaker.open", "1 while the circuit breaker of a Redis server is not closed.", false},
+	{"link.sent", "Bytes that have been sent to other workers.", true},
+	{"link.dropped", "Frames that were damaged or foreign.", true},
+	{"link.resets", "Links that have lost a frame.", true},
 	{"paused", "1 while the topology is paused.", false},
 	{"user", "The topology's own counters.", true},
 }
@@ -82,6 +85,9 @@ func observeWorker(s status.Worker, observe observe) {
 		observe("user", float64(n), attribute.String("counter", name))
 	}
 	observe("store.errors", float64(s.Store.Errors))
+	observe("link.sent", float64(s.Links.Sent))
+	observe("link.dropped", float64(s.Links.Dropped))
+	observe("link.resets", float64(s.Links.Resets))
 	observe("paused", flag[s.State == "paused"])
 }
 

@@ -67,8 +67,9 @@ async function refresh() {
   byId('pause').hidden = false;
   banner('faults', status.faults && `Faults are being injected on purpose: ${status.faults}`);
   byId('states').parentElement.hidden = !status.components.some((c) => c.state);
+  byId('workers').parentElement.hidden = !status.workers;
   show('graph', graph(status.components));
-  for (const id of ['tiles', 'spouts', 'bolts', 'states', 'ackers', 'store', 'counters', 'failures']) show(id, views[id](status, actions));
+  for (const id of ['tiles', 'spouts', 'bolts', 'states', 'workers', 'ackers', 'store', 'counters', 'failures']) show(id, views[id](status, actions));
 
   const dead = status.components.reduce((n, c) => n + c.dead, 0);
   if (dead !== listed.dead && Date.now() >= listed.until) {

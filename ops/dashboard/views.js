@@ -4,7 +4,7 @@ import { clock, count, duration, el, latency, percent, pill, rate, table } from 
 
 const total = (counts) => Object.values(counts ?? {}).reduce((sum, n) => sum + n, 0);
 const clipped = (text, tag = 'span') => el(tag, { class: 'text', title: text }, text);
-const place = (f) => `${f.component}, task ${f.task}`;
+const place = (f) => `${f.component}, task ${f.task} on ${f.worker}`;
 const reason = (f) => f.error || (f.age ? `${f.cause} for ${duration(f.age)}` : f.cause);
 const lastError = (c) => (c.last_error ? clipped(`${clock(c.last_error.time)} ${reason(c.last_error)}`) : '–');
 const failed = (c) => el('span', { title: Object.entries(c.failed).map((pair) => pair.join(': ')).join(', ') }, count(total(c.failed)));
@@ -53,6 +53,17 @@ export const states = (status) => table(status.components.filter((c) => c.state)
   ['Watermark', watermark], ['Held by', (c) => clipped(c.state.held_by ?? '–')],
 ]);
 
+const held = (w) => Object.entries(w.partitions).map(([set, parts]) => `${set}: ${parts.join(' ')}`).join('; ') || '–';
+const figures = (w) => (w.components ?? []).filter((c) => c.tasks || c.acked).map((c) => el('div', {},
+  `${c.name}: ${rate(c.rate)}, ${count(c.acked)} acked, `, failed(c), ' failed', c.last_error && [' · ', lastError(c)]));
+
+export const workers = (status) => table(status.workers ?? [], [
+  ['Worker', (w) => w.worker], ['State', (w) => pill(w.state, { running: 'good', 'not answering': 'bad' }[w.state] ?? 'warn')],
+  ['#Heartbeat', (w) => (w.heartbeat === undefined ? '–' : `${Math.round(w.heartbeat * 1000)} ms ago`)], ['Partitions', (w) => clipped(held(w))],
+  ['Components', figures], ['#Bytes sent', (w) => count(w.links?.sent_bytes ?? 0)],
+  ['#Resets / dropped', (w) => `${count(w.links?.resets ?? 0)} / ${count(w.links?.dropped ?? 0)}`],
+]);
+
 export const ackers = (status) => table(status.ackers, [
   ['Shard', (_, i) => i], ['#Trees', (a) => count(a.trees)], ['#Completed', (a) => count(a.completed)],
   ['#Failed', (a) => count(a.failed)], ['#Timeouts', (a) => count(a.timeouts)],
@@ -93,7 +104,7 @@ function message(status, m, actions) {
   return el('div', {},
     el('p', {}, pill(m.state, tone), when, ` · from ${m.source}`, m.attempt && ` · attempt ${m.attempt}`, ' ', traceLink(status, m.trace_id), ' ',
       m.state === 'dead' ? resolveButtons(m, actions) : []),
-    (m.places ?? []).map((p) => el('p', {}, `${count(p.tuples)} ${p.state} ${p.detail ?? ''} at ${p.bolt}${p.task === undefined ? '' : `, task ${p.task}`}`)),
+    (m.places ?? []).map((p) => el('p', {}, `${count(p.tuples)} ${p.state} ${p.detail ?? ''} at ${p.bolt}${p.task === undefined ? '' : `, task ${p.task}`} on ${p.worker}`)),
     m.failures && table(m.failures, failureColumns),
     m.payload && el('pre', {}, m.payload));
 }

@@ -30,15 +30,19 @@ const (
 	Dead
 	// Counted: the count of the key that Delivery names has been Value.
 	Counted
-	// Gauge: the reading of gauge Part is Value.
+	// Started: a process has begun.
+	Started
+	// Asks: the journalled source is about to run in process Life, and asks where to resume, for the Value'th time there.
+	Asks
+	// Gauge: the reading of gauge Part in process Life is Value.
 	Gauge
 )
 
 // The gauges. They are shown, and say when to stop, but no verdict rests on them.
 const (
 	Pending = iota
-	// Unsent is how many sources have messages still to emit.
-	Unsent
+	// Exhausted is how many sources have no more messages to emit.
+	Exhausted
 	Goroutines
 	HeapBytes
 	StoredEntries
@@ -52,10 +56,10 @@ const EventBytes = 16
 type Event struct {
 	Kind Kind
 	Part uint8
-	// Life numbers the process that emitted a journalled message. One that was stored and
+	// Life numbers the run of the source that emitted a journalled message. One that was stored and
 	// not yet promised is emitted again by the next, and is then two messages to count.
 	Life uint16
-	// Delivery numbers the times that any message has entered the topology, in one process.
+	// Delivery numbers the times that any message has entered the topology.
 	Delivery uint32
 	Value    uint64
 }

@@ -17,7 +17,7 @@ type Oracle struct {
 	messages []uint8
 	// earned counts each message's whole deliveries in this process, less its acks.
 	earned     []uint8
-	deliveries map[uint32]uint8
+	deliveries map[Event]uint8
 
 	// lives has the first life in which each message reached the sink, and laterLives any others.
 	lives      []uint16
@@ -28,10 +28,10 @@ type Oracle struct {
 	earlyAcks, duplicates, failures int64
 }
 
-// Restart notes that the events from here on come from a new process.
+// Restart notes that the events from here on come from a new process, and from no other.
 func (o *Oracle) Restart() {
 	clear(o.earned)
-	o.deliveries = map[uint32]uint8{}
+	clear(o.deliveries)
 }
 
 // Promised returns how many of a source's messages are said to be safe.
@@ -69,11 +69,15 @@ func (o *Oracle) receive(e Event) (completed bool) {
 		o.duplicates++
 	}
 	*state |= leaf
-	if brought := o.deliveries[e.Delivery] | leaf; brought != allLeaves {
-		o.deliveries[e.Delivery] = brought
+	if o.deliveries == nil {
+		o.deliveries = map[Event]uint8{}
+	}
+	delivery := Event{Delivery: e.Delivery, Value: e.Value}
+	if brought := o.deliveries[delivery] | leaf; brought != allLeaves {
+		o.deliveries[delivery] = brought
 		return false
 	}
-	delete(o.deliveries, e.Delivery)
+	delete(o.deliveries, delivery)
 	completed = *state&whole == 0
 	*state, o.earned[e.Value] = *state|whole, min(o.earned[e.Value], math.MaxUint8-1)+1
 	return completed

@@ -39,14 +39,14 @@ func All() []Scenario {
 	var all []Scenario
 	for _, f := range faults {
 		s := Scenario{Name: f.name, About: f.about, draw: alone(f)}
-		if f.name == "slow-bolt" {
+		if f.name == "slow-bolt" || f.name == "group-rolling" || f.name == "group-rescale" || f.name == "link-duplicate" {
 			s.expect = noReplay
 		}
 		all = append(all, s)
 	}
 	return append(all,
 		Scenario{Name: "mixed", About: "three to five of the other faults, overlapping, as the seed draws them", draw: mixed},
-		Scenario{Name: "control", About: "bolt-error with replay off, which passes only if the oracle reports loss", draw: alone(faults[0]), expect: someLost},
+		Scenario{Name: "control", About: "bolt-error with replay off, which passes only if the oracle reports loss", draw: alone(loneFaults[0]), expect: someLost},
 		Scenario{Name: "soak", About: "faults one after another in one process, whose memory, goroutines and keys must stay flat", draw: soak, expect: flatUsage, Long: true},
 	)
 }
@@ -59,7 +59,7 @@ func mixed(random *rand.Rand, length time.Duration) (episodes []episode) {
 	want := 3 + random.IntN(3)
 	for _, i := range random.Perm(len(faults)) {
 		f := faults[i]
-		// Sentinel hands out the servers' own addresses, so it excludes the proxy.
+		// Sentinel or a cluster hands out the servers' own addresses, so it excludes the proxy.
 		clashes := func(e episode) bool { return e.needs >= singleRedis && f.needs >= singleRedis && e.needs != f.needs }
 		if len(episodes) < want && !slices.ContainsFunc(episodes, clashes) {
 			from := length*3/20 + time.Duration(random.Float64()*float64(length)/4)

@@ -3,20 +3,20 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/redisserver"
 )
 
 // need is the store that a fault is done to.
 type need int
 
 const (
-	anyStore    need = iota
-	singleRedis      // behind a proxy
+	anyStore need = iota
+	anyRedis
+	singleRedis // behind a proxy
 	sentinel
+	cluster
 )
 
 // fault is one thing that can go wrong.
@@ -27,11 +27,17 @@ type fault struct {
 	// With restartsWorker, they kill it instead.
 	poison         int
 	restartsWorker bool
+	// workers, if set, is the size of the group at the start.
+	workers int
 	// inject returns once the fault has healed, which is at about the end of ctx.
 	inject func(ctx context.Context, r *run) error
 }
 
-var faults = []*fault{
+var faults = slices.Concat(loneFaults, groupFaults)
+
+var blackHole = []toxic{{Type: "timeout", Stream: "upstream"}, {Type: "timeout", Stream: "downstream"}}
+
+var loneFaults = []*fault{
 	{name: "bolt-error", about: "5% of a bolt's calls return an error", inject: inWorker("split:error=0.05")},
 	{name: "bolt-panic", about: "1% of a bolt's calls panic", inject: inWorker("split:panic=0.01")},
 	{name: "bolt-hang", about: "a call hangs about twice a second", inject: func(ctx context.Context, r *run) error {
@@ -49,8 +55,7 @@ var faults = []*fault{
 	{name: "redis-kill", about: "Redis is killed with SIGKILL, and restarted", needs: singleRedis, inject: killRedis},
 	{name: "redis-latency", about: "Redis's replies take 100 to 300 ms", needs: singleRedis, inject: onNetwork(
 		toxic{Type: "latency", Stream: "downstream", Attributes: map[string]int{"latency": 200, "jitter": 100}})},
-	{name: "redis-partition", about: "the network to Redis swallows all that is sent", needs: singleRedis, inject: onNetwork(
-		toxic{Type: "timeout", Stream: "upstream"}, toxic{Type: "timeout", Stream: "downstream"})},
+	{name: "redis-partition", about: "the network to Redis swallows all that is sent", needs: singleRedis, inject: onNetwork(blackHole...)},
 	{name: "redis-reset", about: "each connection to Redis is cut in the middle of a reply", needs: singleRedis, inject: onNetwork(
 		toxic{Type: "cut", Stream: "downstream"})},
 	{name: "redis-failover", about: "the master is killed, and Sentinel promotes a replica", needs: sentinel, inject: killMaster},
@@ -58,11 +63,11 @@ var faults = []*fault{
 
 func inWorker(spec string) func(context.Context, *run) error {
 	return func(ctx context.Context, r *run) error {
-		r.worker.change(func(w *worker) { w.faults = append(w.faults, spec) })
+		r.fleet.change(func(f *fleet) { f.faults = append(f.faults, spec) })
 		<-ctx.Done()
-		r.worker.change(func(w *worker) {
-			i := slices.Index(w.faults, spec)
-			w.faults = slices.Delete(w.faults, i, i+1)
+		r.fleet.change(func(f *fleet) {
+			i := slices.Index(f.faults, spec)
+			f.faults = slices.Delete(f.faults, i, i+1)
 		})
 		return nil
 	}
@@ -72,7 +77,7 @@ func killWorker(ctx context.Context, r *run) error {
 	const kills = 3
 	end, _ := ctx.Deadline()
 	for left := kills - 1; left >= 0; left-- {
-		r.worker.kill()
+		r.fleet.signal(r.fleet.working()[0], os.Kill)
 		time.Sleep(time.Until(end) / time.Duration(max(left, 1)))
 	}
 	return nil
@@ -100,13 +105,9 @@ func killRedis(ctx context.Context, r *run) error {
 func killMaster(_ context.Context, r *run) error {
 	servers := r.rig.group.Servers
 	servers[0].Kill()
-	return r.awaitOutside(func() bool {
-		return slices.ContainsFunc(servers[1:], func(s *redisserver.Server) bool {
-			return strings.Contains(s.Client.Info(context.Background(), "replication").Val(), "role:master")
-		})
-	})
+	return r.awaitOutside(func() bool { return slices.ContainsFunc(servers[1:], isMaster) })
 }
 
 func onNetwork(toxics ...toxic) func(context.Context, *run) error {
-	return func(ctx context.Context, r *run) error { return r.rig.poisonNetwork(ctx, toxics) }
+	return func(ctx context.Context, r *run) error { return poisonNetwork(ctx, r.rig.proxies, "all", toxics) }
 }

@@ -1,8 +1,10 @@
 package scenario
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/bench/internal/oracle"
@@ -26,7 +28,7 @@ type Result struct {
 	After      oracle.Speed `json:"after"`
 
 	Faults []Window `json:"faults"`
-	// Restarts counts the worker's, and Exits has the errors that it ended with.
+	// Restarts counts the workers', and Exits has the errors that they ended with.
 	Restarts int      `json:"restarts"`
 	Exits    []string `json:"exits,omitempty"`
 	// Usage compares an early part of a soak with its last.
@@ -34,6 +36,7 @@ type Result struct {
 
 	Rate    float64 `json:"rate"`
 	Seconds float64 `json:"seconds"`
+	Workers int     `json:"workers"`
 	Store   string  `json:"store"`
 	Timeout string  `json:"timeout"`
 	Retry   string  `json:"retry"`
@@ -84,14 +87,14 @@ func (r *run) judge(s Scenario, trouble error) Result {
 			result.Problems = append(result.Problems, fmt.Sprintf(format, args...))
 		}
 	}
-	demand(trouble == nil, "%v", trouble)
+	demand(errors.Is(trouble, errOver), "%v\n%s", trouble, strings.Join(r.logs, "\n"))
 	demand(result.Accepted > 0, "no message was accepted")
 	demand(result.Lost == 0 || s.expect == someLost, "%d messages were lost", result.Lost)
 	demand(result.Lost > 0 || s.expect != someLost, "replay was off, and the oracle saw no loss")
 	demand(result.EarlyAcks == 0, "%d messages were acked early", result.EarlyAcks)
 	demand(result.Miscounted == 0 || s.expect == someLost, "the counts are off by %d", result.Miscounted)
 	demand(result.InnocentDead == 0, "%d innocent messages are dead letters", result.InnocentDead)
-	demand(result.Failures+result.Duplicates == 0 || s.expect != noReplay, "%d messages were replayed", result.Failures)
+	demand(result.Failures+result.Duplicates == 0 || s.expect != noReplay, "%d messages were replayed, and %d tuples came twice", result.Failures, result.Duplicates)
 	if s.expect == flatUsage && len(result.Points) >= 4 {
 		for _, g := range soakGauges {
 			u := usageOf(result.Points, g.name, g.gauge)

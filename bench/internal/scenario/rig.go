@@ -23,8 +23,9 @@ type rig struct {
 
 	dir   string
 	redis *redisserver.Server
-	proxy *toxiproxy.Proxy
-	group *redisserver.Group
+	// proxies has one for each seat.
+	proxies []*toxiproxy.Proxy
+	group   *redisserver.Group
 }
 
 // start starts a store. With fsync, Redis syncs each write, as it must if it may
@@ -39,22 +40,38 @@ func (r *rig) start(needs need, fsync bool) (err error) {
 		if r.group, err = redisserver.StartSentinel(2, policy); err == nil {
 			r.address, r.about = r.group.URL, "Redis with two replicas and Sentinel, "+policy
 		}
+	case cluster:
+		if r.group, err = redisserver.StartReplicatedCluster(3, policy); err == nil {
+			r.address, r.about = r.group.URL+"?addr="+r.group.Servers[1].Addr, "Redis Cluster of three masters with a replica each, "+policy
+		}
+	case anyRedis:
+		if r.redis, err = redisserver.Start(policy); err == nil {
+			r.address, r.about = r.redis.URL(), "Redis, "+policy
+		}
 	case singleRedis:
 		if r.redis, err = redisserver.Start(policy); err != nil {
 			return err
 		}
 		toxics.Register("cut", new(cut))
 		server := toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop())
-		r.proxy = toxiproxy.NewProxy(server, "redis", net.JoinHostPort("127.0.0.1", "0"), r.redis.Addr)
-		err = r.proxy.Start()
-		r.address, r.about = "redis://"+r.proxy.Listen, "Redis behind toxiproxy, "+policy
+		for r.about = "Redis behind toxiproxy, " + policy; err == nil && len(r.proxies) < maxSeats; {
+			r.proxies = append(r.proxies, toxiproxy.NewProxy(server, "redis", net.JoinHostPort("127.0.0.1", "0"), r.redis.Addr))
+			err = r.proxies[len(r.proxies)-1].Start()
+		}
 	}
 	return err
 }
 
+func (r *rig) addressFor(seat int) string {
+	if r.proxies != nil {
+		return "redis://" + r.proxies[seat].Listen
+	}
+	return r.address
+}
+
 func (r *rig) close() {
-	if r.proxy != nil {
-		r.proxy.Stop()
+	for _, proxy := range r.proxies {
+		proxy.Stop()
 	}
 	if r.redis != nil {
 		r.redis.Close()
@@ -69,20 +86,23 @@ func (r *rig) close() {
 
 // toxic is a fault of toxiproxy's.
 type toxic struct {
+	Name       string         `json:"name"`
 	Type       string         `json:"type"`
 	Stream     string         `json:"stream"`
 	Attributes map[string]int `json:"attributes,omitempty"`
 }
 
-// poisonNetwork applies toxics until ctx ends.
-func (r *rig) poisonNetwork(ctx context.Context, list []toxic) (err error) {
-	for _, t := range list {
-		text, _ := json.Marshal(t) // it has only strings and numbers
-		added, failure := r.proxy.Toxics.AddToxicJson(bytes.NewReader(text))
-		if failure != nil {
-			return failure
+// poisonNetwork applies toxics until ctx ends. The label tells them from those of another fault.
+func poisonNetwork(ctx context.Context, proxies []*toxiproxy.Proxy, label string, list []toxic) (err error) {
+	for _, proxy := range proxies {
+		for _, t := range list {
+			t.Name = label + " " + t.Type + " " + t.Stream
+			text, _ := json.Marshal(t) // it has only strings and numbers
+			if _, err := proxy.Toxics.AddToxicJson(bytes.NewReader(text)); err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, proxy.Toxics.RemoveToxic(context.WithoutCancel(ctx), t.Name)) }()
 		}
-		defer func() { err = errors.Join(err, r.proxy.Toxics.RemoveToxic(context.WithoutCancel(ctx), added.Name)) }()
 	}
 	<-ctx.Done()
 	return nil

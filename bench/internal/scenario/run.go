@@ -1,9 +1,11 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -19,10 +21,14 @@ const (
 	headStart = 300 * time.Millisecond
 	// patience is how long a run may take to heal, and then to settle.
 	patience  = time.Minute
+	groupCalm = 300 * time.Millisecond
 	pollEvery = 5 * time.Millisecond
 )
 
-var errUnsettled = errors.New("the run did not heal and settle in time")
+var (
+	errUnsettled = errors.New("the run did not heal and settle in time")
+	errOver      = errors.New("the run is over")
+)
 
 // Settings say how to run a scenario.
 type Settings struct {
@@ -39,17 +45,23 @@ type Settings struct {
 // run is a scenario that is running.
 type run struct {
 	Settings
-	kills  bool // whether a fault kills the worker
-	ctx    context.Context
-	rig    rig
-	worker worker
-	orders subject.Orders
+	// kills says that a fault ends workers, and grouped that there may be several at a time.
+	kills, grouped bool
+	ctx            context.Context
+	rig            rig
+	fleet          fleet
+	orders         subject.Orders
 
-	mu       sync.Mutex
-	oracle   oracle.Oracle
-	timeline *oracle.Timeline
-	died     map[uint64]bool
-	result   Result
+	mu        sync.Mutex
+	oracle    oracle.Oracle
+	timeline  *oracle.Timeline
+	died      map[uint64]bool
+	result    Result
+	processes map[uint16]*process
+	// reader is the process that runs the journalled source, and lives counts that source's runs.
+	reader, lives uint16
+	// logs are those of the workers that have ended badly.
+	logs []string
 }
 
 // Run runs a scenario. An error means that it could not be run, and a failure
@@ -57,35 +69,41 @@ type run struct {
 func (s Scenario) Run(ctx context.Context, settings Settings) (Result, error) {
 	random := rand.New(rand.NewPCG(settings.Seed, 0))
 	episodes := s.draw(random, settings.Length)
-	r := &run{Settings: settings, timeline: oracle.NewTimeline(), died: map[uint64]bool{}}
-	r.worker.run = r
+	r := &run{Settings: settings, timeline: oracle.NewTimeline(), died: map[uint64]bool{}, processes: map[uint16]*process{}}
 	defer r.rig.close()
-	if err := r.prepare(s, episodes, random); err != nil {
+	workers, err := r.prepare(s, episodes, random)
+	if err != nil {
 		return Result{}, err
 	}
+	events, reports, err := os.Pipe()
+	if err != nil {
+		return Result{}, err
+	}
+	defer events.Close()
 
-	running, abandon := context.WithCancel(ctx)
-	defer abandon()
-	var group *errgroup.Group
-	group, r.ctx = errgroup.WithContext(running)
-	group.Go(func() error {
-		defer abandon()
-		return r.worker.supervise(r.ctx)
-	})
-	group.Go(func() error { return r.play(episodes) })
-	group.Go(func() error { r.sample(); return nil })
-	err := group.Wait()
-	if ctx.Err() != nil {
+	r.fleet.run, r.fleet.events = r, reports
+	r.ctx, r.fleet.fail = context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { r.listen(events) })
+	watching.Go(r.sample)
+	for range workers {
+		r.fleet.add()
+	}
+	r.fleet.fail(cmp.Or(r.play(episodes), errOver))
+	r.fleet.seated.Wait()
+	_ = reports.Close() // nothing is written through this end
+	if watching.Wait(); ctx.Err() != nil {
 		return Result{}, ctx.Err()
 	}
-	return r.judge(s, err), nil
+	return r.judge(s, context.Cause(r.ctx)), nil
 }
 
-func (r *run) prepare(s Scenario, episodes []episode, random *rand.Rand) error {
+func (r *run) prepare(s Scenario, episodes []episode, random *rand.Rand) (workers int, _ error) {
 	needs := anyStore
 	r.orders = subject.Orders{Rate: r.Rate, NoReplay: s.expect == someLost}
 	for _, e := range episodes {
 		needs, r.kills = max(needs, e.needs), r.kills || e.restartsWorker
+		workers = max(workers, e.workers)
 		for i := range e.poison {
 			message := r.orders.DueBy(e.from+(e.until-e.from)*time.Duration(i)/time.Duration(e.poison)) + random.Uint64N(oracle.Sources)
 			if e.restartsWorker {
@@ -97,12 +115,13 @@ func (r *run) prepare(s Scenario, episodes []episode, random *rand.Rand) error {
 	}
 	slices.Sort(r.orders.Poison)
 	if needs == anyStore && len(episodes) > 1 && (s.expect == flatUsage || random.IntN(2) == 0) {
-		needs = singleRedis
+		needs = anyRedis
 	}
 	err := r.rig.start(needs, r.kills)
-	r.orders.Store, r.orders.Start = r.rig.address, time.Now().Add(headStart)
+	r.grouped, r.orders.Start = workers > 0, time.Now().Add(headStart)
 	r.result = newResult(s, r.Settings, r.rig.about)
-	return err
+	r.result.Workers = max(workers, 1)
+	return r.result.Workers, err
 }
 
 func (r *run) now() time.Duration { return time.Since(r.orders.Start) }
@@ -125,18 +144,35 @@ func (r *run) play(episodes []episode) error {
 	r.locked(func() { r.result.During = r.timeline.EndPhase(r.now()) })
 
 	end := max(r.Length, r.now()+min(r.Length*3/10, 3*time.Second))
-	r.worker.change(func(w *worker) { w.until = r.orders.DueBy(end) })
+	r.fleet.change(func(f *fleet) { f.until = r.orders.DueBy(end) })
 	r.sleepUntil(end)
-	err := r.await(func() bool { return r.timeline.Gauges[oracle.Unsent]+r.timeline.Gauges[oracle.Pending] == 0 })
+	err := r.awaitCalm()
 	r.locked(func() { r.result.After = r.timeline.EndPhase(r.now()) })
 	if err != nil {
 		return err
 	}
-	r.worker.change(func(w *worker) { w.ending = true })
-	if !r.sleepUntil(r.now() + patience) {
-		return nil // the worker has ended
+	r.fleet.change(func(f *fleet) { f.ending = true })
+	for _, s := range r.fleet.working() {
+		select {
+		case <-s.done:
+		case <-time.After(patience):
+			return errUnsettled
+		}
 	}
-	return errUnsettled
+	return nil
+}
+
+// awaitCalm returns once all has been emitted and nothing is pending. In a group that
+// must last a while, since a partition that is moving has its messages counted nowhere.
+func (r *run) awaitCalm() error {
+	var busy time.Duration
+	return r.await(func() bool {
+		if g := r.timeline.Gauges; g[oracle.Exhausted] < oracle.Sources || g[oracle.Pending] > 0 || busy == 0 {
+			busy = r.now()
+			return false
+		}
+		return !r.grouped || r.now()-busy > groupCalm
+	})
 }
 
 func (r *run) inject(e episode) error {
@@ -181,24 +217,6 @@ func (r *run) awaitOutside(done func() bool) error {
 		}
 	}
 	return nil
-}
-
-// note takes in events from the worker.
-func (r *run) note(events []byte) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now := r.now()
-	r.timeline.Advance(now)
-	for ; len(events) > 0; events = events[oracle.EventBytes:] {
-		switch e := oracle.Decode(events); {
-		case e.Kind == oracle.Gauge:
-			r.timeline.Gauges[e.Part] = e.Value
-		case e.Kind == oracle.Died:
-			r.died[e.Value] = true
-		case r.oracle.Note(e):
-			r.timeline.Complete(now - r.orders.Due(e.Value))
-		}
-	}
 }
 
 // sample keeps the timeline going while no events come, and shows it.

@@ -15,21 +15,27 @@ import (
 // Timeout is the engine's, shortened so that a scenario takes seconds.
 const Timeout = 500 * time.Millisecond
 
+// Lease is shortened too.
+const Lease = time.Second
+
 // Policy is the shortened retry schedule.
 var Policy = replay.Policy{Attempts: 12, FirstDelay: 10 * time.Millisecond, MaxDelay: 100 * time.Millisecond}
 
-// Orders is a line of JSON. A later line changes only Faults and Until.
+// Orders is a line of JSON. A later line changes only Faults and Until, and may be an answer.
 type Orders struct {
 	Store string
 	// Message n is due n/Rate seconds after Start.
-	Start time.Time
-	Rate  float64
-	// Resume is how many messages the journalled source has been promised.
-	Resume uint64
-	Life   uint16
+	Start   time.Time
+	Rate    float64
+	Process uint16
 	// Poison messages always fail, and Killers kill the process.
 	Poison, Killers []uint64
 	NoReplay        bool
+
+	// Answers, if set, says which question of the journalled source this is the answer to.
+	// Resume is then how many messages that has been promised.
+	Answers, Resume uint64
+	Life            uint16
 
 	// Faults is a list for package faults.
 	Faults string

@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,9 +23,10 @@ const gaugesEvery = 50 * time.Millisecond
 // subject is the running worker.
 type subject struct {
 	Orders
-	until      atomic.Uint64
-	unsent     atomic.Int64
-	deliveries atomic.Uint32
+	until                atomic.Uint64
+	exhausted, questions atomic.Uint64
+	answer               atomic.Pointer[Orders]
+	deliveries           atomic.Uint32
 
 	// Events leave in the order in which they happened.
 	mu     sync.Mutex
@@ -39,7 +41,8 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 		return err
 	}
 	s.until.Store(s.Until)
-	s.unsent.Store(oracle.Sources)
+	s.deliveries.Store(uint32(s.Process) << 24)
+	s.note(oracle.Event{Kind: oracle.Started})
 	injector, err := faults.New(s.Faults)
 	if err != nil {
 		return err
@@ -55,11 +58,19 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	go func() { stop(s.obey(orders, injector)) }()
 	t := s.wire()
 	go s.watch(running, t)
-	err = t.Run(running, store, injector.Option(), holdfast.Timeout(Timeout), holdfast.Retry(Policy))
+	err = t.Run(running, store, injector.Option(), holdfast.Timeout(Timeout), holdfast.Retry(Policy), holdfast.Lease(Lease))
+	if errors.Is(err, context.Canceled) { // it was stopped before it had started
+		err = nil
+	}
 	if cause := context.Cause(running); err != nil || !errors.Is(cause, io.EOF) {
 		return errors.Join(err, cause)
 	}
-	return s.reportDead(ctx, t, oracle.Dead)
+	select {
+	case <-t.Ready():
+		return s.reportDead(ctx, t, oracle.Dead)
+	default:
+		return nil
+	}
 }
 
 func (s *subject) obey(orders *json.Decoder, injector *faults.Injector) error {
@@ -68,7 +79,9 @@ func (s *subject) obey(orders *json.Decoder, injector *faults.Injector) error {
 		if err := orders.Decode(&next); err != nil {
 			return err
 		}
-		s.until.Store(next.Until)
+		if s.until.Store(next.Until); next.Answers > 0 {
+			s.answer.Store(&next)
+		}
 		if next.Faults != injector.String() {
 			if err := injector.Set(next.Faults); err != nil {
 				return err
@@ -87,13 +100,14 @@ func (s *subject) watch(ctx context.Context, t *holdfast.Topology) {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for ; ctx.Err() == nil; time.Sleep(gaugesEvery) {
 		metrics.Read(heap)
-		// In this order, so that nothing unsent and nothing pending means the end.
-		unsent := s.unsent.Load()
+		// In this order, so that all exhausted and nothing pending means the end.
+		exhausted := s.exhausted.Load()
+		gauge := func(part uint8, value uint64) oracle.Event {
+			return oracle.Event{Kind: oracle.Gauge, Part: part, Life: s.Process, Value: value}
+		}
 		_ = s.report( // the sink fails on the same error
-			oracle.Event{Kind: oracle.Gauge, Part: oracle.Pending, Value: uint64(t.Stats().Pending)},
-			oracle.Event{Kind: oracle.Gauge, Part: oracle.Unsent, Value: uint64(unsent)},
-			oracle.Event{Kind: oracle.Gauge, Part: oracle.Goroutines, Value: uint64(runtime.NumGoroutine())},
-			oracle.Event{Kind: oracle.Gauge, Part: oracle.HeapBytes, Value: heap[0].Value.Uint64()},
+			gauge(oracle.Pending, uint64(t.Stats().Pending)), gauge(oracle.Exhausted, exhausted),
+			gauge(oracle.Goroutines, uint64(runtime.NumGoroutine())), gauge(oracle.HeapBytes, heap[0].Value.Uint64()),
 		)
 	}
 }
@@ -126,7 +140,12 @@ func (s *subject) report(events ...oracle.Event) error {
 	for _, e := range events {
 		s.events = e.Append(s.events)
 	}
-	_, err := s.out.Write(s.events)
+	// A pipe takes so much at once, with no other worker's events in between.
+	for piece := range slices.Chunk(s.events, 4096) {
+		if _, err := s.out.Write(piece); err != nil {
+			return err
+		}
+	}
 	s.events = s.events[:0]
-	return err
+	return nil
 }

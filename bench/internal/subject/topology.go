@@ -1,6 +1,7 @@
 package subject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -36,10 +37,14 @@ type message struct {
 func (s *subject) wire() *holdfast.Topology {
 	t := holdfast.New("faults")
 	journal := holdfast.Spout(t, "journal", s.listened(spout.Func(func(ctx context.Context, out *spout.Out[message]) error {
-		return s.emit(ctx, journalled, s.Resume, func(m message, _ uint64) error { return out.Emit(ctx, m) }, out.Sync)
+		told, err := s.askWhereToResume(ctx)
+		if err != nil {
+			return err
+		}
+		return s.emit(ctx, journalled, told.Resume, func(n, _ uint64) error { return out.Emit(ctx, message{n, told.Life, body}) }, out.Sync)
 	})))
 	cursor := holdfast.Spout(t, "cursor", s.listened(spout.Seekable(func(ctx context.Context, c *spout.Cursor[message]) error {
-		return s.emit(ctx, positioned, c.Position(), func(m message, next uint64) error { return c.Emit(ctx, m, next) }, context.Context.Err)
+		return s.emit(ctx, positioned, c.Position(), func(n, next uint64) error { return c.Emit(ctx, message{n, 0, body}, next) }, context.Context.Err)
 	})))
 	leaves := holdfast.Bolt(holdfast.Merge(journal, cursor), "split", bolt.Func(s.split), holdfast.Tasks(2))
 	keyed := holdfast.ByKey(leaves, func(leaf oracle.Event) uint64 { return leaf.Value*oracle.Leaves + uint64(leaf.Part) })
@@ -65,27 +70,41 @@ func (s *subject) listened(source spout.Source[message]) spout.Source[message] {
 	})
 }
 
+func (s *subject) askWhereToResume(ctx context.Context) (*Orders, error) {
+	question := s.questions.Add(1)
+	err := s.report(oracle.Event{Kind: oracle.Asks, Life: s.Process, Value: question})
+	for ; err == nil; err = ctx.Err() {
+		if told := s.answer.Load(); told != nil && told.Answers == question {
+			return told, nil
+		}
+		time.Sleep(nap)
+	}
+	return nil, err
+}
+
 // emit sends a source's messages as they fall due, from the one with index next.
 // The schedule does not wait for the engine, so a stall shows as latency.
-func (s *subject) emit(ctx context.Context, source, next uint64, emit func(m message, next uint64) error, sync func(context.Context) error) error {
+func (s *subject) emit(ctx context.Context, source, next uint64, emit func(number, next uint64) error, sync func(context.Context) error) error {
 	number := func() uint64 { return next*oracle.Sources + source }
 	for {
 		due, until := s.DueBy(time.Since(s.Start)), s.until.Load()
 		if until > 0 && number() >= until {
-			s.unsent.Add(-1)
+			s.exhausted.Add(1)
 			<-ctx.Done()
+			s.exhausted.Add(^uint64(0))
 			return nil
 		}
-		first := next
-		for ; number() < due && next-first < chunk; next++ {
-			if err := emit(message{number(), [oracle.Sources]uint16{journalled: s.Life}[source], body}, next+1); err != nil {
-				return err
+		first, stopped := next, ctx.Err()
+		for stopped == nil && number() < due && next-first < chunk {
+			if stopped = emit(number(), next+1); stopped == nil {
+				next++
 			}
 		}
-		if err := sync(ctx); err != nil {
+		// Also at a stop, or the next run would emit these again.
+		if err := sync(context.WithoutCancel(ctx)); err != nil {
 			return err
 		}
-		if err := s.report(oracle.Event{Kind: oracle.Promised, Part: uint8(source), Value: next}); err != nil {
+		if err := cmp.Or(s.report(oracle.Event{Kind: oracle.Promised, Part: uint8(source), Value: next}), stopped); err != nil {
 			return err
 		}
 		if next-first < chunk {
