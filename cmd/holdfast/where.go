@@ -59,7 +59,7 @@ func printMessages(w io.Writer, messages []status.Message) {
 			if p.Task != nil {
 				task = fmt.Sprint("task ", *p.Task)
 			}
-			row(w, "  tuples", fmt.Sprintf("%d %s, at %s, %s", p.Tuples, strings.TrimSpace(p.State+" "+p.Detail), p.Bolt, task))
+			row(w, "  tuples", fmt.Sprintf("%d %s, at %s, %s, on %s", p.Tuples, strings.TrimSpace(p.State+" "+p.Detail), p.Bolt, task, p.Worker))
 		}
 		row(w, "  source", m.Source)
 		row(w, "  uuid", m.UUID)

@@ -88,8 +88,9 @@ func (r *Run) reconcile(ctx context.Context) {
 	first, _ := r.group.View()
 	turns := make(chan struct{}, atOnce)
 	for ctx.Err() == nil {
-		view, viewChanged := r.group.View()
+		// In this order, so that a unit which has been forgotten is seen with the view after that.
 		phases, fenced, changed := r.holdings.snapshot()
+		view, viewChanged := r.group.View()
 		r.apply(view)
 		if view.Outcome == "" {
 			for _, move := range r.moves(ctx, view, phases, fenced, turns) {
@@ -156,7 +157,7 @@ func (r *Run) acquireUnit(ctx context.Context, view *group.View, unit string) {
 		r.fatal(err)
 		<-ctx.Done()
 	}
-	r.holdings.set(unit, 0)
+	r.forget(ctx, unit)
 }
 
 func (r *Run) terms(view *group.View, set, part string) source.Terms {
@@ -190,7 +191,19 @@ func (r *Run) releaseUnit(ctx context.Context, unit string, orderly bool) {
 	if r.keepers[set].Release(ctx, part, orderly) != nil {
 		return // the run has given up, and its end deals with what is left
 	}
-	r.holdings.set(unit, map[bool]phase{true: released}[orderly])
+	if orderly {
+		r.holdings.set(unit, released)
+	} else {
+		r.forget(ctx, unit)
+	}
+}
+
+// forget lets a unit be acquired again, by a view that is current. An older one could take it back from its rightful owner.
+func (r *Run) forget(ctx context.Context, unit string) {
+	for r.group.Sync(ctx) != nil && pause(ctx, retryPause) {
+		continue
+	}
+	r.holdings.set(unit, 0)
 }
 
 // passOn gives the leases of the units that have been released to their next owners.

@@ -122,6 +122,14 @@ func (g *Group) View() (*View, <-chan struct{}) {
 // Refresh has the view read again soon.
 func (g *Group) Refresh() { g.poke.Raise() }
 
+// Sync reads the view again now.
+func (g *Group) Sync(ctx context.Context) (err error) {
+	if g.Hub != nil {
+		_, err = g.refresh(ctx)
+	}
+	return err
+}
+
 // Update changes the view, unless change returns an error. It may call change more than once, and
 // outlasts a short outage.
 func (g *Group) Update(ctx context.Context, change func(*View) error) error {
