@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/bolt"
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/engine"
+	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/redisserver"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/replay"
@@ -430,4 +433,48 @@ func TestOnlyAVersionThatAgreesWithTheManifestJoins(t *testing.T) {
 		}
 	}
 	eventually(t, "the junk is counted", func() bool { return old.status(t).Links.Dropped == 6 })
+}
+
+func TestAWorkerNeedsOnlyTheDocumentedRights(t *testing.T) {
+	manual, err := os.ReadFile("docs/redis.md")
+	must(t, err)
+	rights := regexp.MustCompile("An ACL user needs `([^`]+)`").FindSubmatch(manual)[1]
+	server := redisserver.ForTest(t, "user worker on >secret "+strings.ReplaceAll(string(rights), "\n", " "))
+	var out seen[tally]
+	_, w := start(t, openStore(t, "redis://worker:secret@"+server.Addr), spout.Seq(slices.Values(upTo(10))), feeding(countAll(), &out))
+	must(t, w.Wait())
+	equalMaps(t, "count", latest(out.all()), map[int]int64{0: 10})
+}
+
+// skewed is a store whose failures seem to have been recorded by a clock that is off.
+type skewed struct {
+	replay.Store
+	by time.Duration
+}
+
+func (s skewed) Write(ctx context.Context, p replay.Partition, w replay.Write) error {
+	w.Puts = slices.Clone(w.Puts)
+	for i, put := range w.Puts {
+		if record, err := journal.Records.Decode(put.Value); err == nil && journal.RecordKind.Has(put.Key) {
+			record.Failures[0].Time = record.Failures[0].Time.Add(s.by)
+			w.Puts[i].Value = journal.Records.Encode(record)
+		}
+	}
+	return s.Store.Write(ctx, p, w)
+}
+
+// Leases cannot go by a worker's clock, since no time of its own is in a heartbeat.
+func TestARetryFromAWorkerWhoseClockIsOffWaitsNoLongerThanItsDelay(t *testing.T) {
+	for _, by := range []time.Duration{-10 * time.Minute, 10 * time.Minute} {
+		bubble(t, func(t *testing.T) {
+			var got seen[int]
+			store := replay.Memory()
+			_, w := start(t, skewed{store, by}, emitting(1), into(tap(func(context.Context, int) error { return errBoom })), holdfast.Retry(replay.Policy{FirstDelay: time.Minute}))
+			time.Sleep(time.Second)
+			must(t, w.Stop())
+			start(t, store, emitting[int](), into(got.sink()))
+			time.Sleep(time.Minute + time.Second)
+			equalSlices(t, "retried", got.all(), []int{1})
+		})
+	}
 }

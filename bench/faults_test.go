@@ -32,18 +32,20 @@ func TestEveryScenarioPassesAndLeavesItsMark(t *testing.T) {
 		"poison":       func(r scenario.Result) bool { return r.Dead == 100 },
 		"worker-kill":  func(r scenario.Result) bool { return r.Restarts >= 2 },
 		"crash-poison": func(r scenario.Result) bool { return r.Dead == 1 && r.Restarts >= 5 },
-		"mixed":        func(r scenario.Result) bool { return len(r.Faults) >= 3 },
-		"control":      func(r scenario.Result) bool { return r.Lost > 0 },
-		"soak":         func(r scenario.Result) bool { return len(r.Usage) == 3 && r.Usage[2].Late > 0 },
+		"group-kill":   failures, "group-freeze": slowed, "group-partition": slowed, "link-loss": failures, "cluster-failover": slowed,
+		"mixed":   func(r scenario.Result) bool { return len(r.Faults) >= 3 },
+		"control": func(r scenario.Result) bool { return r.Lost > 0 },
+		"soak":    func(r scenario.Result) bool { return len(r.Usage) == 3 && r.Usage[2].Late > 0 },
 	}
 	listing := proctest.Run(t, "faults", "list").Want(0).Stdout.String()
 	for _, s := range scenario.All() {
 		t.Run(s.Name, func(t *testing.T) {
+			t.Parallel()
 			p := proctest.Run(t, append([]string{"faults", s.Name}, shortPass...)...)
 			status := p.Wait()
 			r := decode(t, p.Stdout.String())
 			if s.Long { // three seconds cannot show that usage is flat, but they can show loss
-				status, r.Pass = 0, r.Lost+r.EarlyAcks+r.InnocentDead == 0
+				status, r.Pass = 0, r.Lost+r.EarlyAcks+r.InnocentDead+r.Miscounted == 0
 			}
 			if mark := marks[s.Name]; status != 0 || !r.Pass || r.Accepted < 10_000 || mark != nil && !mark(r) || !strings.Contains(listing, s.Name+" ") {
 				t.Errorf("exit status %d: %s", status, p.Stdout)

@@ -2,18 +2,24 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/bolt"
+	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/redisserver"
+	"github.com/holdfast/holdfast/replay"
+	"github.com/holdfast/holdfast/spout"
 )
 
 // browser is a tab of headless Chromium.
@@ -115,4 +121,30 @@ func TestTheDashboardInABrowser(t *testing.T) {
 
 	server.Close()
 	b.see("#trouble", "does not answer")
+}
+
+func TestTheDashboardShowsStateAndWorkers(t *testing.T) {
+	address, admin, inbox := redisserver.ForTest(t).URL(), NewAdmin(AdminConfig{}), new(spout.Inbox[int])
+	for _, options := range [][]holdfast.RunOption{{holdfast.Components("count"), admin.Option()}, {holdfast.Components("in", "check")}} {
+		store, err := replay.Open(t.Context(), address)
+		must(t, err)
+		t.Cleanup(func() { must(t, store.Close()) })
+		topology := holdfast.New("timed")
+		in := holdfast.Spout(topology, "in", inbox.Source().EventTime(func(v int) (time.Time, error) { return time.Unix(int64(v), 0), nil }, 0))
+		holdfast.Bolt(in, "count", bolt.Window(bolt.Tumbling(time.Hour), bolt.Count[int]()))
+		holdfast.Bolt(in, "check", bolt.Sink(func(_ context.Context, v int) error { return map[int]error{61: errors.New("not now")}[v] }))
+		holdfasttest.Start(t, topology, store, append(options, holdfast.Retry(replay.Policy{FirstDelay: time.Hour}))...)
+	}
+	for _, v := range []int{60, 61, 62} {
+		_, err := inbox.Submit(t.Context(), fmt.Sprint("<m", v, ">"), v)
+		must(t, err)
+	}
+	server := httptest.NewServer(admin)
+	t.Cleanup(server.Close)
+	b := newBrowser(t, server.URL)
+	b.see("#states", "1970-01-01T00:01:00Z in: message <m61>")
+	for _, want := range []string{"ms ago", "count#state: 0 1 10", "in: 0!1", "1 failed", "not now"} {
+		b.see("#workers", want)
+	}
+	b.see("#tiles", "Completed2Pending1")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
@@ -150,4 +151,29 @@ func TestCommandsWithNoWorkerAlive(t *testing.T) {
 	s := &shop{t: t, url: ":" + port}
 	s.run(1, "top", "no worker answers")
 	s.run(1, "inspect --store typo.db", "typo.db: no such file")
+}
+
+func TestStateAndWorkersAreShown(t *testing.T) {
+	s, inbox, admin := &shop{t: t, topology: holdfast.New("timed")}, new(spout.Inbox[int]), ops.NewAdmin(ops.AdminConfig{Token: "secret"})
+	address := redisserver.ForTest(t).URL()
+	store, err := replay.Open(t.Context(), address)
+	must(t, err)
+	t.Cleanup(func() { must(t, store.Close()) })
+	in := holdfast.Spout(s.topology, "in", inbox.Source().EventTime(func(v int) (time.Time, error) { return time.Unix(int64(v), 0), nil }, 0))
+	checked := holdfast.Bolt(in, "check", bolt.Map(func(_ context.Context, v int) (int, error) { return v, map[int]error{61: errors.New("not now")}[v] }))
+	holdfast.Bolt(checked, "count", bolt.Window(bolt.Tumbling(time.Hour), bolt.Count[int]()).Partitions(1))
+	worker := holdfasttest.Start(t, s.topology, store, admin.Option(), holdfast.Retry(replay.Policy{FirstDelay: time.Hour}))
+	for _, v := range []int{60, 61} {
+		_, err := inbox.Submit(t.Context(), fmt.Sprint("m", v), v)
+		must(t, err)
+	}
+	server := httptest.NewServer(admin)
+	t.Cleanup(server.Close)
+	const watermark = "1970-01-01T00:01:00Z, held by in: message m61"
+	s.url = server.URL
+	must(t, redisserver.Await(func() bool { return strings.Contains(s.run(0, "top").Stdout.String(), watermark) }))
+	s.run(0, "top", "state of count: 1 cells, 1 timers", `:\d+ +running +\d+ ms ago +count#state: 0; in: 0`)
+	s.run(0, "inspect --store "+address, `:\d+ +running +\d+ ms ago +count#state: 0; in: 0`)
+	must(t, worker.Stop())
+	s.run(0, "inspect --store "+address, `count +0 +\S+ +\d+ +1 +1 +0 +0 +`+watermark)
 }

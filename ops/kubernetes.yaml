@@ -1,0 +1,63 @@
+# Three workers of one topology, built with ops/Dockerfile. They need a Redis, and a secret:
+#
+#   kubectl create secret generic orders --from-literal=store=redis://… --from-literal=admin-token=…
+#   kubectl apply -f ops/kubernetes.yaml
+#
+# To scale out, raise replicas. Workers need no service to reach one another.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders
+spec:
+  replicas: 3
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {app: orders}
+  template:
+    metadata:
+      labels: {app: orders}
+    spec:
+      terminationGracePeriodSeconds: 35 # the pause below, the drain timeout of 25 s, and some to spare
+      automountServiceAccountToken: false
+      containers:
+        - name: worker
+          image: orders:1
+          env:
+            - name: HOLDFAST_STORE
+              valueFrom: {secretKeyRef: {name: orders, key: store}}
+            - name: HOLDFAST_ADMIN_TOKEN
+              valueFrom: {secretKeyRef: {name: orders, key: admin-token}}
+            - {name: HOLDFAST_ADMIN, value: "0.0.0.0:7767"}
+            - {name: HOLDFAST_LOG_JSON, value: "true"}
+          ports:
+            - {name: admin, containerPort: 7767}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+          livenessProbe: # it stays up through an outage of Redis, which a restart would not mend
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3} # for a service to stop sending it requests
+          resources:
+            requests: {cpu: 500m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            runAsNonRoot: true
+            runAsUser: 65532
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: orders
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: orders}
