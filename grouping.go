@@ -1,8 +1,8 @@
 package holdfast
 
 import (
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/transport"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // ByKey sends tuples with equal keys to the same task. Without a grouping a
@@ -11,13 +11,13 @@ import (
 // A grouping's function runs on the emitting tasks, so it must be safe for
 // concurrent use. If it panics, the tuple that was being handled fails.
 func ByKey[T any, K comparable](s Stream[T], key func(T) K) Stream[T] {
-	return s.grouped(transport.ByKey(tuple.Hasher(key)))
+	return s.grouped(transport.ByKey(codec.Hasher(key)))
 }
 
 // ByPartialKey spreads each key over two tasks, and evens out their load. It is
 // for skewed keys whose results can be combined further down.
 func ByPartialKey[T any, K comparable](s Stream[T], key func(T) K) Stream[T] {
-	return s.grouped(transport.ByPartialKey(tuple.Hasher(key)))
+	return s.grouped(transport.ByPartialKey(codec.Hasher(key)))
 }
 
 // All sends every tuple to every task.

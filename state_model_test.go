@@ -120,7 +120,7 @@ func gathering() bolt.Bolt[event, bolt.Result[int, []int]] {
 	return bolt.Aggregate(keyOf, bolt.Aggregator[event, []int, []int]{
 		Add:    func(ids []int, e event) []int { return append(ids, e.ID) },
 		Merge:  func(a, b []int) []int { slices.Reverse(b); return append(a[:0], slices.Concat(b, a)...) },
-		Result: func(ids []int) []int { return sorted(ids) },
+		Result: sorted,
 	})
 }
 

@@ -141,7 +141,7 @@ func TestAMessageKeepsItsStoryOnAnotherWorker(t *testing.T) {
 	server, inbox, spans := redisserver.ForTest(t), new(spout.Inbox[string]), record()
 	big := strings.Repeat("large", 1<<20)
 	wire := func(topology *holdfast.Topology) {
-		relayed := holdfast.Bolt(holdfast.Spout(topology, "in", inbox.Source()), "relay", bolt.Manual(func(ctx context.Context, in *bolt.Tuple[string], out *bolt.Collector[string]) error {
+		relayed := holdfast.Bolt(holdfast.Spout(topology, "in", inbox.Source()), "relay", bolt.Manual(func(_ context.Context, in *bolt.Tuple[string], out *bolt.Collector[string]) error {
 			go func() { _, _ = out.Emit(in.Value, in), in.Ack() }()
 			return nil
 		}))

@@ -10,16 +10,17 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
 // node is a tuple, as both the ledger and the model know it.
 type node struct {
 	anchors []tuple.Anchor
-	parent  tuple.Parent
+	parent  batch.Parent
 }
 
-func newNode(lineage tuple.Joint) *node {
+func newNode(lineage batch.Joint) *node {
 	n := &node{anchors: lineage.Anchors}
 	if len(n.anchors) == 1 {
 		n.parent.Reset(n.anchors[0])
@@ -42,7 +43,7 @@ func TestLedgerAgreesWithASetOfEdges(t *testing.T) {
 		var live []*node
 		var stale []tuple.Anchor
 		trees, tags := map[tuple.Root]*tree{}, uint64(0)
-		add := func(lineage tuple.Joint) {
+		add := func(lineage batch.Joint) {
 			n := newNode(lineage)
 			live = append(live, n)
 			for _, a := range n.anchors {
@@ -78,16 +79,16 @@ func TestLedgerAgreesWithASetOfEdges(t *testing.T) {
 				tags++
 				root := ledger.Open(tags, edge, 0)
 				trees[root] = &tree{tag: tags, open: map[*node]bool{}}
-				add(tuple.Joint{Anchors: []tuple.Anchor{{Root: root, Edge: edge}}})
+				add(batch.Joint{Anchors: []tuple.Anchor{{Root: root, Edge: edge}}})
 			},
 			"emit": func(t *rapid.T) {
-				var parents []*tuple.Parent
+				var parents []*batch.Parent
 				for range rapid.IntRange(1, 4).Draw(t, "anchors") {
 					p := &live[pick(t)].parent
 					p.Advance()
 					parents = append(parents, p)
 				}
-				add(tuple.Join(0x1234, parents...))
+				add(batch.Join(0x1234, parents...))
 			},
 			"ack": func(t *rapid.T) { ack(t, pick(t)) },
 			"fail": func(t *rapid.T) {

@@ -10,6 +10,7 @@ import (
 )
 
 func logicOf[I, O any](f *testing.F, b Bolt[I, O]) core.Logic[I] {
+	f.Helper()
 	spec := *core.Sealed[core.Bolt[I, O]](b).Open().State
 	logic, err := spec.Open(spec, core.Circumstances{}, core.Out[O]{})
 	if err != nil {

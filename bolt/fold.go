@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/window"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // blockBytes is the length of the block number that follows the key, in the name of a grid's cell.
@@ -27,7 +27,7 @@ type fold[I any, K comparable, A, O any] struct {
 	spec  core.State[I, O]
 	out   core.Out[O]
 	keys  *keyCodec[K]
-	codec tuple.Codec[A]
+	codec codec.Codec[A]
 
 	// One of these is set if there are windows, which go by the clock.
 	grid       window.Grid
@@ -65,7 +65,7 @@ func (f *fold[I, K, A, O]) configure(run core.Circumstances) (err error) {
 	if f.keys, err = newKeyCodec[K](); err != nil {
 		return err
 	}
-	if f.codec, err = tuple.NewCodec[A](); err != nil {
+	if f.codec, err = codec.New[A](); err != nil {
 		return fmt.Errorf("its state: %w", err)
 	}
 	if f.clock = core.ProcessingClock; f.codec.Check != nil && f.codec.Plain {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Keyed returns a stateful bolt that gives its handler the state of each tuple's key.
@@ -126,7 +126,7 @@ func (s *State[K, S]) setTimer(name string, clock core.Clock, at time.Time) {
 type keyed[K comparable, S, O any] struct {
 	KeyOptions[K, S, O]
 	keys  *keyCodec[K]
-	codec tuple.Codec[S]
+	codec codec.Codec[S]
 	out   *Out[O]
 	timed bool
 	// state is what each call works on.
@@ -151,7 +151,7 @@ func newKeyed[K comparable, S, O any](options KeyOptions[K, S, O], run core.Circ
 		_, err = k.keys.Encode(nil, &k.Preload[i])
 	}
 	if err == nil {
-		k.codec, err = tuple.NewCodec[S]()
+		k.codec, err = codec.New[S]()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("its state: %w", err)

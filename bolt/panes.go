@@ -45,8 +45,9 @@ func (p *panes[I, K, A, O]) absorb(r window.Range, v I) {
 		p.absorbInSession(r, v)
 		return
 	}
-	i, found := len(p.list)-1, false
-	if found = i >= 0 && p.list[i].Range == r; !found {
+	i := len(p.list) - 1
+	found := i >= 0 && p.list[i].Range == r
+	if !found {
 		i, found = slices.BinarySearchFunc(p.list, r, func(p pane[A], r window.Range) int {
 			return cmp.Or(cmp.Compare(p.First, r.First), cmp.Compare(p.Last, r.Last))
 		})

@@ -7,8 +7,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 const defaultStateBytes = 256 << 20
@@ -19,7 +19,7 @@ func stateful[I any, K comparable, O any](key func(I) K, open func(core.State[I,
 	}
 	return seal(core.Bolt[I, O]{State: &core.State[I, O]{
 		Settings: core.Settings{Partitions: core.DefaultPartitions, MemoryBytes: defaultStateBytes},
-		Hash:     tuple.Hasher(key), Identity: tuple.Hasher(itself[I]), Blind: tuple.Unhashed[I](), Open: open,
+		Hash:     codec.Hasher(key), Identity: codec.Hasher(itself[I]), Blind: codec.Unhashed[I](), Open: open,
 	}})
 }
 
@@ -59,7 +59,7 @@ func (b Bolt[I, O]) Memory(bytes int) Bolt[I, O] {
 // above add something that differs each time, such as a timestamp. By default it
 // goes by the whole value. The identity needs to be distinct only within a message.
 func (b Bolt[I, O]) Identity(identity func(I) string) Bolt[I, O] {
-	return b.withState("an identity function", identity != nil, func(s *core.State[I, O]) { s.Identity, s.Blind = tuple.Hasher(identity), nil })
+	return b.withState("an identity function", identity != nil, func(s *core.State[I, O]) { s.Identity, s.Blind = codec.Hasher(identity), nil })
 }
 
 // AtLeastOnce makes a stateful bolt apply replays too, and so keep no record of its
@@ -84,21 +84,21 @@ func (b Bolt[I, O]) Late(side *Side[I]) Bolt[I, O] {
 
 // keyCodec turns one task's keys into the names of cells.
 type keyCodec[K comparable] struct {
-	tuple.Codec[K]
+	codec.Codec[K]
 	hash   func(K) uint64
 	key    K
 	buffer []byte
 }
 
 func newKeyCodec[K comparable]() (*keyCodec[K], error) {
-	codec, err := tuple.NewCodec[K]()
+	own, err := codec.New[K]()
 	if err != nil {
 		return nil, fmt.Errorf("its key: %w", err)
 	}
-	if !codec.Plain && codec.Schema["value"] != "its own encoding" {
+	if !own.Plain && own.Schema["value"] != "its own encoding" {
 		return nil, fmt.Errorf("its key, of type %T, has a pointer, an interface or a field that is not stored, and would not be the same key after a restart", *new(K))
 	}
-	return &keyCodec[K]{Codec: codec, hash: tuple.Hasher(itself[K])}, nil
+	return &keyCodec[K]{Codec: own, hash: codec.Hasher(itself[K])}, nil
 }
 
 // name returns the stored form of a key, which is valid until the next call.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -76,7 +77,7 @@ func compare[T any](tb testing.TB, what string, got, want []T) {
 
 // without returns all less some, counting repeats.
 func without[T any](all, some []T) (rest []T) {
-	hash, counts := tuple.Hasher(func(v T) T { return v }), map[uint64]int{}
+	hash, counts := codec.Hasher(func(v T) T { return v }), map[uint64]int{}
 	for _, v := range some {
 		counts[hash(v)]++
 	}

@@ -3,6 +3,7 @@ package replay
 import (
 	"fmt"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -23,7 +24,7 @@ type DeadLetter struct {
 
 // Value decodes a dead letter's payload as the type that its source emits.
 func Value[T any](letter DeadLetter) (v T, err error) {
-	codec, err := tuple.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err == nil {
 		err = codec.Decode(letter.Payload, &v)
 	}

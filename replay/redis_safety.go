@@ -102,7 +102,7 @@ func (s *servers) checkAll(ctx context.Context) error {
 			}
 			return none, check(ctx, client)
 		case *redis.ClusterClient:
-			return none, client.ForEachMaster(ctx, check)
+			return none, eachOwner(ctx, client, check)
 		}
 		return none, fmt.Errorf("a store needs a *redis.Client or a *redis.ClusterClient, and got a %T", s.client)
 	})

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -67,9 +69,27 @@ func (s *servers) eachMaster(ctx context.Context, do func(context.Context, *redi
 		return nil
 	}
 	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		return cluster.ForEachMaster(ctx, guarded)
+		return eachOwner(ctx, cluster, guarded)
 	}
 	return guarded(ctx, s.client.(*redis.Client))
+}
+
+// eachOwner is ForEachMaster for the masters that have slots. After a failover, Redis goes on listing the one that failed.
+func eachOwner(ctx context.Context, cluster *redis.ClusterClient, do func(context.Context, *redis.Client) error) error {
+	return cluster.ForEachMaster(ctx, func(ctx context.Context, c *redis.Client) error {
+		err := do(ctx, c)
+		if err == nil {
+			return nil
+		}
+		shards, _ := cluster.ClusterShards(ctx).Result() // without them, the error stands
+		isIt := func(n redis.Node) bool {
+			return net.JoinHostPort(n.Endpoint, fmt.Sprint(cmp.Or(n.Port, n.TLSPort))) == c.Options().NodeAddress
+		}
+		if slices.ContainsFunc(shards, func(s redis.ClusterShard) bool { return len(s.Slots) == 0 && slices.ContainsFunc(s.Nodes, isIt) }) {
+			return nil
+		}
+		return err
+	})
 }
 
 // call runs do on the master of a key, behind that server's breaker.

@@ -188,3 +188,20 @@ func TestAWorkerThatStartsAfterALossFencesTheOneBefore(t *testing.T) {
 	claim(t, earlier.store, earlier.p)
 	earlier.want(earlier.send(1, replay.Write{Restore: true, Clear: true}), replay.ErrFenced, "map[]")
 }
+
+func TestAClusterOpensAfterAFailover(t *testing.T) {
+	g := redisserver.GroupForTest(t, redisserver.StartReplicatedCluster, 3)
+	g.Servers[1].Kill()
+	var err error
+	if redisserver.Await(func() bool {
+		var store replay.Store
+		if store, err = replay.Open(t.Context(), g.URL); err != nil {
+			return false
+		}
+		defer store.Close()
+		_, err = store.Topologies(t.Context())
+		return err == nil
+	}) != nil {
+		t.Fatal(err)
+	}
+}

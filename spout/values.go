@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Slice returns a bounded source of the values, which must not change while it runs.
@@ -16,7 +16,7 @@ func Slice[T any](values []T) Source[T] {
 	return newSource(func(int) (core.Plan[T], error) {
 		const progressEvery = 256
 		var read atomic.Int64
-		digest := tuple.Hasher(func(all []T) []T { return all })(values)
+		digest := codec.Hasher(func(all []T) []T { return all })(values)
 		return core.Plan[T]{
 			Input: core.Input{
 				Partitions: numbered(1), Bounded: true, Positions: true, Identity: strconv.FormatUint(digest, 16),

@@ -12,5 +12,5 @@
 // In a group of workers, a queue's [Table] sends some tuples to other workers. A [Hub]
 // carries their frames over Redis, and a [Link] gives them order and credit.
 //
-// Topologies are wired by the root package, and have no need to import this one.
+// This package is the engine's own. Programs do not import it, and its API may change in any release.
 package transport

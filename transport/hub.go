@@ -30,8 +30,6 @@ type HubConfig struct {
 	// Group names the group in channels. It must have no braces.
 	Group string
 	Self  WorkerID
-	// Guard runs each call that publishes to a worker, and may refuse it as a circuit breaker does.
-	Guard func(to WorkerID, call func() error) error
 	// Note hears what a worker has posted. It must not block.
 	Note func(from WorkerID, body []byte)
 	// Accept returns the receiver of a link that a worker has opened, or nil to refuse it.
@@ -111,12 +109,12 @@ func (h *Hub) Listens(ctx context.Context, worker WorkerID) (bool, error) {
 	return receivers > 0, err
 }
 
-// Retain ends the links from all workers but some.
-func (h *Hub) Retain(keep func(WorkerID) bool) {
+// Retain forgets the workers that it is not told to keep, and ends their links.
+func (h *Hub) Retain(keep func(id WorkerID, hasLinks bool) bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for id, p := range h.peers {
-		if keep == nil || !keep(id) {
+		if keep == nil || !keep(id, p.hasLinks()) {
 			p.close()
 			delete(h.peers, id)
 		}

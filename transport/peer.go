@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/breaker"
 )
 
 const publishPatience = 3 * time.Second
@@ -15,6 +17,8 @@ const publishPatience = 3 * time.Second
 type peer struct {
 	hub *Hub
 	id  WorkerID
+	// breaker is the peer's own, since in a cluster the outage of its node must not cut off others.
+	breaker *breaker.Breaker
 
 	mu      sync.Mutex
 	frames  [][]byte
@@ -29,7 +33,7 @@ func (h *Hub) peer(id WorkerID) *peer {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.peers[id] == nil {
-		h.peers[id] = &peer{hub: h, id: id, inlets: map[uint64]*Inlet{}}
+		h.peers[id] = &peer{hub: h, id: id, breaker: breaker.New(), inlets: map[uint64]*Inlet{}}
 	}
 	return h.peers[id]
 }
@@ -71,7 +75,7 @@ func (p *peer) publish(frames [][]byte) {
 	h, channel := p.hub, p.hub.channel(p.id)
 	ctx, cancel := context.WithTimeout(h.ctx, publishPatience)
 	defer cancel()
-	_ = h.Guard(p.id, func() error {
+	_ = p.breaker.Do(func() error {
 		published, err := h.Client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, f := range frames {
 				for range h.copies() {
@@ -125,6 +129,12 @@ func (p *peer) forget(in *Inlet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.inlets, in.id)
+}
+
+func (p *peer) hasLinks() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.inlets) > 0
 }
 
 func (p *peer) close() {

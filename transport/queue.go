@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -24,12 +25,12 @@ type Queue[T any] struct {
 	lanes  []lane[T] // one for each task, then the shared one
 	tasks  []receiver[T]
 	parked []int
-	spare  []*tuple.Batch[T]
+	spare  []*batch.Batch[T]
 	closed bool
 }
 
 type lane[T any] struct {
-	batches       []*tuple.Batch[T]
+	batches       []*batch.Batch[T]
 	offset        int // the tuples of batches[0] that were taken already
 	bytes         int
 	pushed, taken uint64
@@ -37,7 +38,7 @@ type lane[T any] struct {
 }
 
 type receiver[T any] struct {
-	inHand *tuple.Batch[T]
+	inHand *batch.Batch[T]
 	wake   chan struct{}
 	parked bool
 	shared bool // whether the shared lane has the next turn
@@ -58,7 +59,7 @@ func NewQueue[T any](tasks int) *Queue[T] {
 
 // push adds a batch to a lane and returns an empty one. If the lane is now
 // full, the caller must wait.
-func (q *Queue[T]) push(index int, b *tuple.Batch[T]) (empty *tuple.Batch[T], full bool) {
+func (q *Queue[T]) push(index int, b *batch.Batch[T]) (empty *batch.Batch[T], full bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed {
@@ -80,7 +81,7 @@ func (q *Queue[T]) push(index int, b *tuple.Batch[T]) (empty *tuple.Batch[T], fu
 }
 
 // fits reports whether a small batch is worth merging into the one before it.
-func (q *Queue[T]) fits(tail, b *tuple.Batch[T]) bool {
+func (q *Queue[T]) fits(tail, b *batch.Batch[T]) bool {
 	limit := q.pace.batchTuples()
 	return len(b.Tuples) <= limit/4 && len(tail.Tuples)+len(b.Tuples) <= limit && tail.Bytes+b.Bytes <= maxBatchBytes
 }
@@ -107,7 +108,7 @@ func (q *Queue[T]) wait(index int) {
 
 // Take returns a task's next batch, or nil if there is none. The task must be
 // done with its last batch: its emits pushed, and its acks applied.
-func (q *Queue[T]) Take(task int) *tuple.Batch[T] {
+func (q *Queue[T]) Take(task int) *batch.Batch[T] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.unpark(task) // a signal left over from an earlier wait may have woken it
@@ -128,7 +129,7 @@ func (q *Queue[T]) Take(task int) *tuple.Batch[T] {
 
 // pop removes the head of a lane, or a part of it if the bolt has slowed down
 // since the batch was made.
-func (q *Queue[T]) pop(l *lane[T]) *tuple.Batch[T] {
+func (q *Queue[T]) pop(l *lane[T]) *batch.Batch[T] {
 	head, limit := l.batches[0], q.pace.batchTuples()
 	b, end := head, len(head.Tuples)
 	if l.offset > 0 || end > 2*limit {
@@ -283,17 +284,17 @@ func (q *Queue[T]) wakeWaiters() {
 
 func (q *Queue[T]) sharedLane() int { return len(q.tasks) }
 
-func (q *Queue[T]) fresh() *tuple.Batch[T] {
+func (q *Queue[T]) fresh() *batch.Batch[T] {
 	n := len(q.spare)
 	if n == 0 {
-		return new(tuple.Batch[T])
+		return new(batch.Batch[T])
 	}
 	b := q.spare[n-1]
 	q.spare = q.spare[:n-1]
 	return b
 }
 
-func (q *Queue[T]) recycle(b *tuple.Batch[T]) {
+func (q *Queue[T]) recycle(b *batch.Batch[T]) {
 	if b != nil && len(q.spare) < 4*queueBatches*len(q.tasks) {
 		b.Reset()
 		q.spare = append(q.spare, b)

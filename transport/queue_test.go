@@ -7,6 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/transport"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -15,7 +17,7 @@ import (
 // its own lineage, and the census sees it until its task has moved on.
 func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var parent tuple.Parent
+		var parent batch.Parent
 		queue, stream := transport.NewQueue[int](1), transport.NewStream[int]("stream")
 		stream.Subscribe("bolt", queue, transport.Grouping[int]{})
 		sender := stream.NewSender(&parent, func(func()) {})
@@ -40,7 +42,7 @@ func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"emit": func(t *rapid.T) {
 				for range rapid.IntRange(1, 40).Draw(t, "tuples") {
-					var joint tuple.Joint
+					var joint batch.Joint
 					for _, root := range rootsOf(emitted) {
 						joint.Anchors = append(joint.Anchors, tuple.Anchor{Root: root, Edge: 1})
 					}
@@ -74,9 +76,9 @@ func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 }
 
 func TestATupleCostsNoAllocation(t *testing.T) {
-	var parent tuple.Parent
+	var parent batch.Parent
 	queue, stream := transport.NewQueue[string](2), transport.NewStream[string]("stream")
-	stream.Subscribe("bolt", queue, transport.ByKey(tuple.Hasher(func(v string) string { return v })))
+	stream.Subscribe("bolt", queue, transport.ByKey(codec.Hasher(func(v string) string { return v })))
 	sender := stream.NewSender(&parent, func(func()) {})
 	parent.Reset(tuple.Anchor{Root: 1, Edge: 1})
 	round := func() {

@@ -5,13 +5,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
 // Sender is one task's end of a stream. Emit, EmitTo and Flush belong to the
 // task's goroutine. Send and Work are safe from any.
 type Sender[T any] struct {
-	parent  *tuple.Parent
+	parent  *batch.Parent
 	block   func(wait func())
 	size    func(*T) int
 	outlets []outlet[T]
@@ -25,16 +26,16 @@ type outlet[T any] struct {
 	route[T]
 	table   *Table[T]
 	shuffle int               // the lane that has the turn
-	batches []*tuple.Batch[T] // by lane
+	batches []*batch.Batch[T] // by lane
 	limit   int
 	pushed  *atomic.Int64 // tuples, since the last call of Work
 }
 
 // NewSender returns a sender whose emits are anchored to whatever *parent is at
 // the time. When a queue is full the sender calls block, which must call wait.
-func (s *Stream[T]) NewSender(parent *tuple.Parent, block func(wait func())) *Sender[T] {
+func (s *Stream[T]) NewSender(parent *batch.Parent, block func(wait func())) *Sender[T] {
 	sender := &Sender[T]{parent: parent, block: block, size: s.size}
-	sender.singles.New = func() any { return new(tuple.Batch[T]) }
+	sender.singles.New = func() any { return new(batch.Batch[T]) }
 	for _, r := range s.routes {
 		sender.outlets = append(sender.outlets, outlet[T]{pushed: new(atomic.Int64), route: r, limit: 1})
 	}
@@ -48,7 +49,7 @@ func (s *Sender[T]) route() {
 		if t := o.queue.Table(); t != o.table {
 			o.table, o.shuffle, o.batches = t, t.tasks, o.batches[:0]
 			for range t.lanes {
-				o.batches = append(o.batches, new(tuple.Batch[T]))
+				o.batches = append(o.batches, new(batch.Batch[T]))
 			}
 		}
 	}
@@ -81,7 +82,7 @@ func (s *Sender[T]) EmitTo(task int, v T) {
 		// Most tuples have one tree and one receiver, and are worth a path without calls.
 		b, edge := o.batches[lane], p.Edge(o.id)
 		p.Children ^= edge
-		b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
+		b.Tuples = append(b.Tuples, batch.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
 		if text, ok := any(&v).(*string); ok {
 			b.Bytes += len(*text)
 		} else {
@@ -100,11 +101,11 @@ func (s *Sender[T]) emitAlong(o *outlet[T], task int, v T) {
 	for lane := lo; lane < hi; lane++ {
 		b, to := o.batches[lane], o.destination(lane-lo)
 		if p.Root == 0 {
-			s.add(b, v, tuple.Join(to, p))
+			s.add(b, v, batch.Join(to, p))
 		} else {
 			edge := p.Edge(to)
 			p.Children ^= edge
-			b.Tuples = append(b.Tuples, tuple.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
+			b.Tuples = append(b.Tuples, batch.Tuple[T]{Value: v, Anchor: tuple.Anchor{Root: p.Root, Edge: edge}})
 			s.weighLast(b)
 		}
 		if o.filled(b) {
@@ -113,7 +114,7 @@ func (s *Sender[T]) emitAlong(o *outlet[T], task int, v T) {
 	}
 }
 
-func (s *Sender[T]) add(b *tuple.Batch[T], v T, lineage tuple.Joint) {
+func (s *Sender[T]) add(b *batch.Batch[T], v T, lineage batch.Joint) {
 	for i := range lineage.Traces {
 		lineage.Traces[i].Sent = time.Now()
 	}
@@ -121,19 +122,19 @@ func (s *Sender[T]) add(b *tuple.Batch[T], v T, lineage tuple.Joint) {
 	s.weighLast(b)
 }
 
-func (s *Sender[T]) weighLast(b *tuple.Batch[T]) {
+func (s *Sender[T]) weighLast(b *batch.Batch[T]) {
 	if s.size != nil {
 		b.Bytes += s.size(&b.Tuples[len(b.Tuples)-1].Value)
 	}
 }
 
-func (o *outlet[T]) filled(b *tuple.Batch[T]) bool {
+func (o *outlet[T]) filled(b *batch.Batch[T]) bool {
 	return len(b.Tuples) >= o.limit || b.Bytes >= maxBatchBytes
 }
 
 // Edges advances p as an emit would, and returns the XOR of the edges that the
 // emit would make. With it a tree can be opened before its first tuple leaves.
-func (s *Sender[T]) Edges(p *tuple.Parent) (edges uint64) {
+func (s *Sender[T]) Edges(p *batch.Parent) (edges uint64) {
 	if !s.routed {
 		s.route()
 	}
@@ -184,7 +185,7 @@ func (s *Sender[T]) Work() (tuples int64, work time.Duration) {
 // Send queues v at once, for callers that have no batch to wait for. For each
 // receiver it calls anchor, which returns the new tuple's lineage, or an error
 // that ends the send.
-func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.Joint, error)) error {
+func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (batch.Joint, error)) error {
 	for i := range s.outlets {
 		if err := s.sendAlong(&s.outlets[i], task, v, anchor); err != nil {
 			return err
@@ -193,7 +194,7 @@ func (s *Sender[T]) Send(task int, v T, anchor func(destination uint64) (tuple.J
 	return nil
 }
 
-func (s *Sender[T]) sendAlong(o *outlet[T], task int, v T, anchor func(destination uint64) (tuple.Joint, error)) error {
+func (s *Sender[T]) sendAlong(o *outlet[T], task int, v T, anchor func(destination uint64) (batch.Joint, error)) error {
 	table := o.queue.Table()
 	defer table.Release()
 	lo, hi := o.lanes(table, v, task)
@@ -202,7 +203,7 @@ func (s *Sender[T]) sendAlong(o *outlet[T], task int, v T, anchor func(destinati
 		if err != nil {
 			return err
 		}
-		b := s.singles.Get().(*tuple.Batch[T])
+		b := s.singles.Get().(*batch.Batch[T])
 		s.add(b, v, lineage)
 		o.pushed.Add(1)
 		b, full := lane.queue.push(lane.index, b)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/holdfast/holdfast/tuple"
+	"github.com/holdfast/holdfast/internal/codec"
 )
 
 // Stream is one output of a component, with its subscribers. Subscribe them
@@ -29,7 +29,7 @@ type route[T any] struct {
 
 // NewStream returns a stream with no subscribers.
 func NewStream[T any](name string) *Stream[T] {
-	return &Stream[T]{name: name, size: tuple.Sizer[T]()}
+	return &Stream[T]{name: name, size: codec.Sizer[T]()}
 }
 
 // Name returns the stream's name.

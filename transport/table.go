@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/tuple"
+	"github.com/holdfast/holdfast/internal/batch"
 )
 
 // Lane is where the tuples for one task go, or those for any task of one worker.
@@ -25,15 +25,15 @@ func (q *Queue[T]) Lane(task int) Lane[T] {
 func (l Lane[T]) Of(q *Queue[T]) bool { return l.queue == q }
 
 // Put adds tuple i of a batch as it is, and returns a wait for the lane to have room.
-func (l Lane[T]) Put(from *tuple.Batch[T], i int) (wait func()) {
-	var one tuple.Batch[T]
+func (l Lane[T]) Put(from *batch.Batch[T], i int) (wait func()) {
+	var one batch.Batch[T]
 	one.Copy(from, i, i+1)
 	l.queue.push(l.index, &one)
 	return func() { l.queue.wait(l.index) }
 }
 
 // Push adds a batch, waits for the lane to have room, and returns an empty batch.
-func (l Lane[T]) Push(b *tuple.Batch[T]) *tuple.Batch[T] {
+func (l Lane[T]) Push(b *batch.Batch[T]) *batch.Batch[T] {
 	b, full := l.queue.push(l.index, b)
 	if full {
 		l.queue.wait(l.index)

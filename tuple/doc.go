@@ -2,8 +2,11 @@
 //
 // Handlers need two things from it: [From], which says what message the tuple
 // at hand belongs to, and [Failure], which says why and where an attempt
-// failed. The rest (anchors, batches and value codecs) is what tuples are made
-// of, for pipelines that use the acker or the transport on their own.
-//
-// Nothing here starts a goroutine or reads a clock.
+// failed. [Root] and [Anchor] are for pipelines that use package acker on its own.
 package tuple
+
+import "github.com/holdfast/holdfast/internal/codec"
+
+// ErrNotEncodable reports a type or a value that would not come back from the
+// store, or arrive at another worker, as it went in.
+var ErrNotEncodable = codec.ErrNotEncodable

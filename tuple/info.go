@@ -7,6 +7,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
+
+	"github.com/holdfast/holdfast/internal/codec"
 )
 
 // Info says where a tuple comes from. For a tuple with several anchors it
@@ -101,7 +103,7 @@ type described[T any] struct {
 func (d *described[T]) key() string {
 	message := d.id.UUID()
 	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 128), message[:]...), d.path)
-	key := uuid.UUID(xxh3.Hash128(appendCanonical(seed, &d.value)).Bytes())
+	key := uuid.UUID(xxh3.Hash128(codec.AppendCanonical(seed, &d.value)).Bytes())
 	key[6], key[8] = key[6]&0x0F|0x80, key[8]&0x3F|0x80 // version 8: a UUID of our own making
 	return key.String()
 }

@@ -81,7 +81,7 @@ func TestTenKillsAndFailuresChangeNoCount(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var printed strings.Builder
-			for kills := 0; kills <= 10; kills++ {
+			for kills := range 11 {
 				p := proctest.Run(t, "--store", store, "--fail-rate", "0.1", "--rate", map[bool]string{true: "5000", false: "0"}[kills < 10], path)
 				switch p.Stderr.Await("a tuple failed|resuming"); kills {
 				case 10:

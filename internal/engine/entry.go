@@ -3,6 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"reflect"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,23 +35,33 @@ func (e *entry) load(ctx context.Context) (journal.Run, error) {
 
 // amend changes what is stored. With no change, it writes it again for a store that may have lost it.
 func (e *entry) amend(ctx context.Context, change func(*journal.Run)) error {
-	return e.write(ctx, func() error {
+	// Many workers make the same change at the same time, and need not all take the entry for that.
+	isMade := func() bool {
+		stored, found, _ := journal.LoadRun(ctx, e.Reader) // the claim meets any error again
+		changed := stored
+		change(&changed)
+		return found && reflect.DeepEqual(stored, changed)
+	}
+	return e.write(ctx, isMade, func() error {
 		change(&e.last)
 		return e.log.SaveRun(ctx, e.last)
 	})
 }
 
 func (e *entry) clear(ctx context.Context) error {
-	return e.write(ctx, func() error { return e.log.Clear(ctx) })
+	return e.write(ctx, func() bool { return false }, func() error { return e.log.Clear(ctx) })
 }
 
-func (e *entry) write(ctx context.Context, write func() error) (err error) {
+func (e *entry) write(ctx context.Context, isMade func() bool, write func() error) (err error) {
 	if err := e.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer e.lock.Release(1)
-	for range maxClaims {
+	for try := range time.Duration(maxClaims) {
 		if e.log == nil {
+			if time.Sleep(rand.N(try*time.Millisecond + 1)); e.Store.Redis() != nil && isMade() {
+				return nil
+			}
 			if err = e.claim(ctx); err != nil {
 				return err
 			}
@@ -84,8 +97,9 @@ func (r *Run) keepEntry(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		cleared := r.cleared.Swap(false)
 		err := r.entry.amend(ctx, func(e *journal.Run) {
-			if r.cleared.Swap(false) {
+			if cleared {
 				e.Starts = 1
 			}
 		})

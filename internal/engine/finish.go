@@ -55,10 +55,12 @@ func (r *Run) pass(ctx context.Context, components []string, work func(context.C
 		switch {
 		case view.Outcome == group.Withheld:
 			return r.deadLettersError(ctx)
+		case view.Outcome == group.CutShort:
+			return fmt.Errorf("%w: a worker with an input of its own has gone before the end of that", ErrInterrupted)
 		case slices.Contains(view.Ended, components[0]):
 			return nil
 		}
-		settled, changed := r.inStep(view, true)
+		settled, changed := r.inStep(view)
 		attempt, cancel := context.WithCancel(ctx)
 		go func() {
 			defer cancel()
@@ -118,7 +120,7 @@ func (r *Run) attempt(ctx context.Context, view *group.View, components []string
 	}
 	return r.decide(ctx, func(v *group.View) {
 		switch {
-		case v.Layout != view.Layout || slices.Contains(v.Ended, components[0]):
+		case v.Layout != view.Layout || v.Outcome != "" || slices.Contains(v.Ended, components[0]):
 		case dead > r.config.DeadLetters:
 			v.Outcome = group.Withheld
 		default:
@@ -135,7 +137,6 @@ func (r *Run) awaitAll(ctx context.Context, view *group.View, goal milestone) (d
 			for _, report := range reports {
 				dead += report.Dead
 			}
-			r.deadAtEnd = dead
 			return dead, nil
 		}
 		select {
@@ -186,7 +187,7 @@ func awaitFinished(ctx context.Context, sources []source.Runner) error {
 // unreadInput names a spout that brought new input to a run which had already begun to give its results.
 func (r *Run) unreadInput() error {
 	for _, s := range r.graph.Spouts {
-		if s.Input().Each && r.runsHere(s.Name()) && slices.Contains(r.applied.Load().Sealed, s.Name()) {
+		if s.Input().Each && r.runsHere(s.Name()) && slices.Contains(r.tooLate, s.Name()) {
 			return fmt.Errorf("this run has only given the rest of an earlier one's results, and has not read spout %s: run it again", s.Name())
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -18,6 +19,8 @@ import (
 
 // errEnding turns a worker away from a bounded run that is too near its end to be joined.
 var errEnding = errors.New("the run is ending")
+
+var errCutOff = fmt.Errorf("%w: this worker was cut off, and the run has gone on without it", replay.ErrFenced)
 
 // runsHere reports whether this worker runs a component.
 func (r *Run) runsHere(component string) bool {
@@ -34,7 +37,7 @@ func (r *Run) declare() group.Member {
 	offer := func(k keeper, input core.Input) {
 		if r.runsHere(componentOf(k.Name())) {
 			r.keepers[k.Name()] = k
-			m.Offers[k.Name()] = group.Offer{Parts: k.Parts(), Each: input.Each, Sticky: input.Bounded && !input.Positions}
+			m.Offers[k.Name()] = group.Offer{Parts: k.Parts(), Each: input.Each, Sticky: input.Bounded && !input.Positions && r.graph.bounded()}
 		}
 	}
 	for _, s := range r.sources {
@@ -120,18 +123,22 @@ func (r *Run) enter(v *group.View) error {
 // admit checks this worker against a group that is running.
 func (r *Run) admit(v *group.View) error {
 	bringsInput := slices.ContainsFunc(r.graph.Spouts, func(s source.Runner) bool { return s.Input().Each && r.runsHere(s.Name()) })
-	if v.Outcome != "" || len(v.Ended) > 0 && bringsInput {
+	if v.Outcome != "" || len(v.Ended) > 0 && bringsInput && r.allRunning(v) {
 		return errEnding
 	}
-	other := v.Members[0]
-	if reason := cmp.Or(r.member.Alone, other.Alone); reason != "" {
-		return fmt.Errorf("%w on %s, and cannot be shared, since %s", ErrRunning, other.Name, reason)
+	if len(v.Members) > 0 && r.member.Alone+v.Members[0].Alone != "" {
+		return fmt.Errorf("%w on %s, and cannot be shared, since %s", ErrRunning, v.Members[0].Name, cmp.Or(r.member.Alone, v.Members[0].Alone))
 	}
 	manifest := r.manifest(v.Manifest)
+	for _, name := range slices.Sorted(maps.Keys(manifest)) {
+		if _, known := v.Manifest[name]; !known && r.graph.bounded() && strings.HasSuffix(name, inputMark) {
+			return fmt.Errorf("%w by the workers that are running: bolt %s cannot be added in the middle of a bounded run", ErrIncompatible, componentOf(name))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.Manifest)) {
 		if change := misfit(v.Manifest[name], manifest[name]); change != "" {
-			return fmt.Errorf("%w by the workers that are running, such as %s: in %s, %s. A version may only add to the one that it "+
-				"joins: undo the change, or stop all workers first", ErrIncompatible, other.Name, name, change)
+			return fmt.Errorf("%w by the workers that are running: in %s, %s. A version may only add to the one that it "+
+				"joins: undo the change, or stop all workers first", ErrIncompatible, name, change)
 		}
 	}
 	return nil
@@ -167,7 +174,7 @@ func (r *Run) found(ctx context.Context, view *group.View) error {
 			}
 		}
 		for _, unit := range kept.units {
-			v.Leases[unit] = v.Leases[unit]
+			v.Offer(unit)
 		}
 		// After a crash the dead letters stay dead, or two that crash would take turns for ever.
 		v.Open, v.Redrive, v.Sealed, v.Crashes = true, r.graph.bounded() && !kept.Crashed, kept.sealed, kept.crashes
@@ -190,6 +197,9 @@ func (r *Run) follow(ctx context.Context, view *group.View) error {
 	}
 	// Files that the run has been writing, through another worker or an earlier process, are appended to.
 	start := core.Start{Fresh: r.graph.bounded() && !overlap(entry.Outputs, r.outputs()), Crashed: len(view.Crashed) > 0}
+	if !start.Fresh && r.graph.bounded() && !r.graph.filesExist() {
+		return wrongToResume("a file with some of its results is gone")
+	}
 	if err := r.prepare(start); err != nil {
 		return err
 	}
@@ -207,17 +217,22 @@ func (r *Run) prepare(start core.Start) error {
 
 // rejoin brings back a worker that has been evicted, and has given up all that it had.
 func (r *Run) rejoin(ctx context.Context, founder group.ID) error {
-	r.worker.Log.Warn("this worker has been evicted from its group, and joins again")
+	r.worker.Warn(r.graph.Name, "this worker has been evicted from its group, and joins again")
 	return r.group.Update(ctx, func(v *group.View) error {
 		switch {
 		case v.Member(r.group.Self) != nil:
-		case r.graph.bounded() && (v.Founder != founder || v.Outcome != ""), r.member.Alone != "":
-			return fmt.Errorf("%w: this worker was cut off, and the run has gone on without it", replay.ErrFenced)
-		default:
-			m := r.member
-			m.Leaving = r.stopping.Load()
-			v.Add(m)
+			return nil
+		case r.graph.bounded() && v.Founder != founder, r.member.Alone != "":
+			return errCutOff
+		case !v.Open:
+			return errors.New("the group is being founded anew")
 		}
+		if err := r.admit(v); err != nil {
+			return fmt.Errorf("%w: %w", errCutOff, err)
+		}
+		m := r.member
+		m.Leaving, v.Manifest = r.stopping.Load(), r.manifest(v.Manifest)
+		v.Add(m)
 		return nil
 	})
 }

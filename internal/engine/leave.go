@@ -77,12 +77,17 @@ func (r *Run) leave(ctx context.Context, finished bool) error {
 		}
 		return nil
 	})
-	switch {
-	case err != nil || !last:
+	if err != nil || !last {
 		return err
-	case finished && r.deadAtEnd+r.deadHere() == 0:
-		err = r.entry.clear(ctx) // otherwise the mark stays with the dead letters
-	default:
+	}
+	// The mark of a finished run stays with its dead letters, and with what a worker has failed to remove.
+	var stored []string
+	if finished {
+		stored, err = r.store.Partitions(ctx, r.graph.Name)
+	}
+	if finished && err == nil && len(r.unitsAmong(stored)) == 0 {
+		err = r.entry.clear(ctx)
+	} else if err == nil {
 		err = r.entry.amend(ctx, func(e *journal.Run) { e.Starts = 0 })
 	}
 	if err != nil {

@@ -46,6 +46,7 @@ func (r *Run) open(ctx context.Context) error {
 		return err
 	}
 	view, _ := r.group.View()
+	r.tooLate = union(view.Ended, view.Sealed)
 	r.apply(view)
 	r.helpers.Go(func() { r.reconcile(r.worker.Alive) })
 	r.helpers.Go(func() { r.keepReporting(r.worker.Alive) })

@@ -58,7 +58,11 @@ func (r *Run) outputsRemain(earlier journal.Run) bool {
 	// Others' are among them if the run has had several workers.
 	ours := r.outputs()
 	same := slices.Equal(union(earlier.Outputs, ours), earlier.Outputs) && (len(ours) > 0 || len(earlier.Outputs) == 0 || len(r.config.Components) > 0)
-	return same && !slices.ContainsFunc(r.graph.files(), func(path string) bool {
+	return same && r.graph.filesExist()
+}
+
+func (g Graph) filesExist() bool {
+	return !slices.ContainsFunc(g.files(), func(path string) bool {
 		_, err := os.Stat(path)
 		return err != nil
 	})

@@ -93,7 +93,7 @@ func (r *Run) reviewProbation(ctx context.Context, view *group.View) {
 	if len(view.Probation) == 0 || view.Probation[0] != r.group.Self || !r.ready.Load() {
 		return
 	}
-	if settled, _ := r.inStep(view, false); !settled || slices.ContainsFunc(r.sources, source.Runner.Suspect) {
+	if acquired, _ := r.hasAcquired(view); !acquired || slices.ContainsFunc(r.sources, source.Runner.Suspect) {
 		return
 	}
 	_ = r.group.Update(ctx, func(v *group.View) error { // the next review tries again

@@ -48,7 +48,9 @@ func (r *Run) apply(view *group.View) {
 			r.graph.Bolts[i].Router().Route(view)
 		}
 		if self := view.Member(r.group.Self); r.shared() {
-			r.group.Hub.Retain(func(id group.ID) bool { return self != nil && view.Member(id) != nil || before.Member(id) == nil })
+			r.group.Hub.Retain(func(id group.ID, hasLinks bool) bool {
+				return self != nil && view.Member(id) != nil || hasLinks && before.Member(id) == nil // which may be about to join
+			})
 		}
 	}
 	r.pauseFor(view)
@@ -74,7 +76,7 @@ func (r *Run) pauseFor(view *group.View) {
 
 func (r *Run) setProbation(view *group.View) {
 	active, was := len(view.Probation) > 0, r.probation.Active()
-	r.probation.Set(active, active && view.Probation[0] == r.group.Self)
+	r.probation.Set(active, active && view.Probation[0] == r.group.Self, len(view.Members) > 1)
 	switch {
 	case active && !was:
 		r.worker.Log.Warn("the process keeps dying, so messages run in small groups until the cause is found or ruled out", "crashes", view.Crashes)

@@ -64,8 +64,8 @@ type Run struct {
 	peers     *group.Service[question, answer]
 	reportDue worker.Signal
 	passed    atomic.Pointer[milestone]
-	// deadAtEnd is the group's dead letters at the last milestone.
-	deadAtEnd int
+	// tooLate lists the components that had ended before this worker joined.
+	tooLate []string
 	// routing is closed once links can be accepted.
 	routing chan struct{}
 	// flushing has the components whose bolts are being flushed for another worker.

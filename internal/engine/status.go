@@ -114,6 +114,6 @@ func (r *Run) Pause(ctx context.Context, paused bool) error {
 // AtRest reports whether this worker goes by a group of some size, in which no partition is moving.
 func (r *Run) AtRest(members int) bool {
 	view := r.applied.Load().View
-	settled, _ := r.inStep(view, true)
+	settled, _ := r.inStep(view)
 	return settled && len(view.Members) == members && r.atRest(view)
 }

@@ -102,7 +102,7 @@ func (r *Run) reconcile(ctx context.Context) {
 			err = r.rejoin(ctx, first.Founder)
 		}
 		switch {
-		case errors.Is(err, replay.ErrFenced):
+		case errors.Is(err, errCutOff):
 			r.fatal(err)
 			r.worker.Abort()
 		case err != nil:
@@ -226,27 +226,38 @@ func (r *Run) passOn(ctx context.Context, phases map[string]phase) error {
 	return err
 }
 
-// inStep reports whether this worker has all that it should, and with exactly, nothing else.
+// inStep reports whether this worker holds all that it should, and nothing else.
 // The channel is closed when its holdings next change.
-func (r *Run) inStep(view *group.View, exactly bool) (bool, <-chan struct{}) {
+func (r *Run) inStep(view *group.View) (bool, <-chan struct{}) {
 	phases, fenced, changed := r.holdings.snapshot()
 	for unit, lease := range view.Leases {
-		if lease.Owner != r.group.Self || lease.Target != r.group.Self {
-			continue
+		if lease.Owner == r.group.Self && lease.Target == r.group.Self {
+			if phases[unit] != held || fenced[unit] {
+				return false, changed
+			}
+			delete(phases, unit)
 		}
-		if phases[unit] != held || fenced[unit] {
+	}
+	return view.Member(r.group.Self) != nil && len(phases) == 0, changed
+}
+
+// hasAcquired reports whether this worker has taken on all that it should. Some
+// of that may be on its way out again, and be waiting for the tasks to start.
+func (r *Run) hasAcquired(view *group.View) (bool, <-chan struct{}) {
+	phases, _, changed := r.holdings.snapshot()
+	for unit, lease := range view.Leases {
+		if lease.Owner == r.group.Self && lease.Target == r.group.Self && phases[unit] <= acquiring {
 			return false, changed
 		}
-		delete(phases, unit)
 	}
-	return view.Member(r.group.Self) != nil && (!exactly || len(phases) == 0), changed
+	return true, changed
 }
 
 // awaitHoldings returns once this worker has acquired all that it should.
 func (r *Run) awaitHoldings(ctx context.Context) error {
 	for {
 		view, viewChanged := r.group.View()
-		done, changed := r.inStep(view, false)
+		done, changed := r.hasAcquired(view)
 		if done || view.Outcome != "" {
 			return nil
 		}

@@ -10,9 +10,6 @@ import (
 // spread evenly, and as few as possible are moved for that. It changes nothing if called again.
 func (v *View) assign() {
 	v.chooseStandbys()
-	if v.Leases == nil {
-		v.Leases = map[string]Lease{}
-	}
 	for i := range v.Members {
 		m := &v.Members[i]
 		for set, offer := range m.Offers {
@@ -20,7 +17,7 @@ func (v *View) assign() {
 				if offer.Each {
 					part += m.suffix()
 				}
-				v.Leases[Unit(set, part)] = v.Leases[Unit(set, part)]
+				v.Offer(Unit(set, part))
 			}
 		}
 	}

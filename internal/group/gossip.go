@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/field"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Topic is the first byte of a note between workers. A number follows, and then a value.
@@ -75,11 +75,11 @@ func (g *Group) peers() (ids []ID) {
 type mail[T any] struct {
 	group *Group
 	topic Topic
-	codec tuple.Codec[T]
+	codec codec.Codec[T]
 }
 
 func newMail[T any](g *Group, topic Topic) mail[T] {
-	codec, err := tuple.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err != nil {
 		panic(err) // the engine's own types can all be sent
 	}

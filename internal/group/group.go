@@ -70,7 +70,7 @@ func Connect(ctx context.Context, config Config) (*Group, error) {
 	}
 	err := breaker.Persist(ctx, func() (err error) {
 		g.Hub, err = transport.NewHub(ctx, transport.HubConfig{
-			Client: config.Client, Group: g.registry.name, Self: g.Self, Guard: g.guard(), Note: g.hear, Accept: config.Accept, Copies: config.Copies,
+			Client: config.Client, Group: g.registry.name, Self: g.Self, Note: g.hear, Accept: config.Accept, Copies: config.Copies,
 		})
 		return err
 	})
@@ -85,18 +85,6 @@ func Connect(ctx context.Context, config Config) (*Group, error) {
 	g.stop = stop
 	go g.beat(beating)
 	return g, nil
-}
-
-// guard returns a breaker for the frames. In a cluster one node's outage must not cut off the others' workers.
-func (g *Group) guard() func(ID, func() error) error {
-	var breakers sync.Map
-	return func(to ID, call func() error) error {
-		own, ok := breakers.Load(to)
-		if !ok {
-			own, _ = breakers.LoadOrStore(to, breaker.New())
-		}
-		return own.(*breaker.Breaker).Do(call)
-	}
 }
 
 // Close ends the heartbeats and the subscription. To the others, a member that has not left has crashed.

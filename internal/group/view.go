@@ -60,6 +60,8 @@ type Outcome string
 const (
 	Finished Outcome = "finished"
 	Withheld Outcome = "withheld"
+	// CutShort means that a member has gone with part of an input that only it could read.
+	CutShort Outcome = "cut short"
 )
 
 // Member is a worker, as it has declared itself.
@@ -124,8 +126,25 @@ func (v *View) Add(m Member) {
 
 // Remove takes a member out.
 func (v *View) Remove(id ID) {
+	if m := v.Member(id); m != nil && v.Open && v.Outcome == "" && len(v.Members) > 1 {
+		for set, offer := range m.Offers {
+			if offer.Each && offer.Sticky && !slices.Contains(v.Ended, set) {
+				v.Outcome = CutShort
+			}
+		}
+	}
 	v.Members = slices.DeleteFunc(v.Members, func(m Member) bool { return m.ID == id })
 	v.Probation = slices.DeleteFunc(v.Probation, func(other ID) bool { return other == id })
+}
+
+// Offer makes a unit known, so that it is leased.
+func (v *View) Offer(unit string) {
+	if v.Leases == nil {
+		v.Leases = map[string]Lease{}
+	}
+	if _, known := v.Leases[unit]; !known {
+		v.Leases[unit] = Lease{}
+	}
 }
 
 // Runners returns the members that a component's work should go to. Those that are

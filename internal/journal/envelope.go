@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/replay"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Version is the format that this release writes. Every stored value starts
@@ -40,11 +40,11 @@ func Unseal(value []byte) ([]byte, error) {
 }
 
 // Format stores one of the journal's structs as CBOR.
-type Format[T any] struct{ codec tuple.Codec[T] }
+type Format[T any] struct{ codec codec.Codec[T] }
 
 // NewFormat panics if T cannot be stored.
 func NewFormat[T any]() Format[T] {
-	codec, err := tuple.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err != nil {
 		panic(err)
 	}

@@ -26,7 +26,8 @@ type Message struct {
 // EncodeSegment builds the stored form of n messages in buffer. For each it
 // calls about, and then payload, which appends to dst.
 func EncodeSegment(buffer []byte, n int, about func(i int, a *About), payload func(dst []byte, i int) []byte) []byte {
-	value, a := append(buffer[:0], Version), new(About)
+	value, a := buffer[:0], new(About)
+	value = append(value, Version)
 	for i := range n {
 		about(i, a)
 		value = field.AppendText(field.AppendText(value, a.Label), a.Trace)

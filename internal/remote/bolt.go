@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -61,7 +63,7 @@ type Shape[T any] struct {
 // Bolt is the ways into one bolt from this worker, and from others to its tasks here.
 type Bolt[T any] struct {
 	Shape[T]
-	codec    tuple.Codec[T]
+	codec    codec.Codec[T]
 	unusable error
 	env      Env
 	limbo    *transport.Queue[T]
@@ -88,7 +90,7 @@ type route[T any] struct {
 // New returns a bolt's router.
 func New[T any](shape Shape[T]) *Bolt[T] {
 	b := &Bolt[T]{Shape: shape, lanes: map[place]*outbound[T]{}, limbo: transport.NewQueue[T](1)}
-	b.codec, b.unusable = tuple.NewCodec[T]()
+	b.codec, b.unusable = codec.New[T]()
 	return b
 }
 
@@ -242,7 +244,7 @@ func (b *Bolt[T]) outbounds() []*outbound[T] {
 
 // Accept implements [Router]. The task must be one that this worker has, or [transport.NoTask].
 func (b *Bolt[T]) Accept(inlet *transport.Inlet, task int) transport.Receiver {
-	in := &inbound[T]{Bolt: b, inlet: inlet, lane: b.Queue.Lane(task), batch: new(tuple.Batch[T])}
+	in := &inbound[T]{Bolt: b, inlet: inlet, lane: b.Queue.Lane(task), batch: new(batch.Batch[T])}
 	var err error
 	if in.tags, err = b.env.Worker.Trees.Register(in); err != nil || b.unusable != nil {
 		return nil

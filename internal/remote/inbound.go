@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -24,7 +25,7 @@ type inbound[T any] struct {
 	tags  uint64
 
 	// These belong to the link's goroutine. The runs' tuples end at ends.
-	batch *tuple.Batch[T]
+	batch *batch.Batch[T]
 	trees []tuple.Anchor
 	ends  []int
 
@@ -83,9 +84,9 @@ func (in *inbound[T]) decode(r *field.Reader) (origins []origin, refusals []refu
 		for ; tuples > 0 && r.Err == nil; tuples-- {
 			edge, i := r.Word(), len(b.Tuples)
 			if edges ^= edge; traces == nil {
-				b.Tuples = append(b.Tuples, tuple.Tuple[T]{Anchor: tuple.Anchor{Root: 1, Edge: edge}})
+				b.Tuples = append(b.Tuples, batch.Tuple[T]{Anchor: tuple.Anchor{Root: 1, Edge: edge}})
 			} else {
-				b.Add(*new(T), tuple.Joint{Anchors: []tuple.Anchor{{Edge: edge}}, Path: edge, Traces: traces})
+				b.Add(*new(T), batch.Joint{Anchors: []tuple.Anchor{{Edge: edge}}, Path: edge, Traces: traces})
 			}
 			if err := in.decodeValue(r.Sized(), &b.Tuples[i].Value); err != nil {
 				b.Tuples, refusals = b.Tuples[:i], append(refusals, refusal{len(origins), edge, err})

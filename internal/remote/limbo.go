@@ -3,15 +3,15 @@ package remote
 import (
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/transport"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 const limboPause = 2 * time.Millisecond
 
 // Divert takes a tuple from a task that does not hold its partition. It never
 // waits, or two workers that divert to each other could wait for ever.
-func (b *Bolt[T]) Divert(from *tuple.Batch[T], i int) { b.limbo.Lane(0).Put(from, i) }
+func (b *Bolt[T]) Divert(from *batch.Batch[T], i int) { b.limbo.Lane(0).Put(from, i) }
 
 // forward sends each diverted tuple on, once its partition is ready here or is another worker's.
 func (b *Bolt[T]) forward() {
@@ -37,7 +37,7 @@ func (b *Bolt[T]) forward() {
 	}
 }
 
-func (b *Bolt[T]) pass(batch *tuple.Batch[T], i int) bool {
+func (b *Bolt[T]) pass(batch *batch.Batch[T], i int) bool {
 	table, partition := b.Queue.Table(), transport.Partition(b.Hash(batch.Tuples[i].Value), b.Partitions)
 	defer table.Release()
 	lane := table.OfPartition(partition)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -45,7 +46,7 @@ type outbound[T any] struct {
 // heldRun is the edges of a run in its one tree, or else a tuple's joint.
 type heldRun struct {
 	tuple.Anchor
-	joint *tuple.Joint
+	joint *batch.Joint
 }
 
 func (r *heldRun) appendTo(anchors []tuple.Anchor) []tuple.Anchor {
@@ -79,7 +80,7 @@ func (o *outbound[T]) run() {
 	}
 }
 
-func (o *outbound[T]) send(b *tuple.Batch[T]) {
+func (o *outbound[T]) send(b *batch.Batch[T]) {
 	link, gone := o.connect()
 	if gone != nil {
 		o.queue.SetPace(time.Microsecond)
@@ -119,7 +120,7 @@ func (o *outbound[T]) connect() (*transport.Link, *tuple.Failure) {
 }
 
 // encode makes the message of a batch. It settles the tuples that need not or cannot be sent.
-func (o *outbound[T]) encode(b *tuple.Batch[T]) (runs []heldRun, tuples int) {
+func (o *outbound[T]) encode(b *batch.Batch[T]) (runs []heldRun, tuples int) {
 	trees, l := o.env.Worker.Trees, &o.lineage
 	worker.Look(trees, b, l)
 	o.message, runs = binary.AppendUvarint(o.message[:0], o.layout.Load()), make([]heldRun, 0, len(l.From))
@@ -147,7 +148,7 @@ func (o *outbound[T]) encode(b *tuple.Batch[T]) (runs []heldRun, tuples int) {
 	return runs, tuples
 }
 
-func (o *outbound[T]) appendTuples(dst []byte, b *tuple.Batch[T], lo, hi int) (_ []byte, err error) {
+func (o *outbound[T]) appendTuples(dst []byte, b *batch.Batch[T], lo, hi int) (_ []byte, err error) {
 	defer func() {
 		if r := recover(); r != nil {
 			err = core.Panic(r)

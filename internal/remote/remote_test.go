@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -68,11 +69,11 @@ func TestRunsComeBackWithTheirProvenance(t *testing.T) {
 }
 
 func FuzzDecodeMessage(f *testing.F) {
-	run := appendRun(nil, &worker.Provenance{Pending: true}, new(worker.Provenance), []tuple.Trace{{Attempt: new(tuple.TracedAttempt)}}, 1)
+	run := appendRun(nil, &worker.Provenance{Pending: true}, new(worker.Provenance), []batch.Trace{{Attempt: new(batch.TracedAttempt)}}, 1)
 	f.Add(append(run, "an edge!\x01\x00\x00\x00x"...))
 	f.Add(appendFailed(appendCompleted(nil, 1, 2), 3, tuple.Failure{Cause: tuple.Hung}))
 	f.Fuzz(func(t *testing.T, message []byte) {
-		in := &inbound[string]{Bolt: New(Shape[string]{}), batch: new(tuple.Batch[string])}
+		in := &inbound[string]{Bolt: New(Shape[string]{}), batch: new(batch.Batch[string])}
 		origins, _, err := in.decode(&field.Reader{Rest: message})
 		if err == nil && (len(origins) != len(in.trees) || in.ends[len(origins)-1] != len(in.batch.Tuples) || 12*len(in.batch.Tuples) > len(message)) {
 			t.Fatalf("%d bytes gave %d runs and %d tuples", len(message), len(origins), len(in.batch.Tuples))

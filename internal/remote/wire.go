@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -46,7 +47,7 @@ type origin struct {
 }
 
 // appendRun adds all of a run but its tuples. Last is the one before it, or zero.
-func appendRun(dst []byte, from, last *worker.Provenance, traces []tuple.Trace, tuples int) []byte {
+func appendRun(dst []byte, from, last *worker.Provenance, traces []batch.Trace, tuples int) []byte {
 	flags := bit(!last.Pending || from.Source != last.Source || from.ID != last.ID || from.Attempt != last.Attempt, hasFamily) |
 		bit(from.Stamp != core.Stamp{}, hasStamp) | bit(traces != nil, hasTraces) | bit(from.Replayable, replayable) | bit(from.Several, several)
 	if dst = append(dst, flags); flags&hasFamily != 0 {
@@ -72,7 +73,7 @@ func bit(set bool, flag byte) byte {
 }
 
 // readRun is the reverse of appendRun.
-func readRun(r *field.Reader, last origin) (o origin, traces []tuple.Trace, tuples uint64) {
+func readRun(r *field.Reader, last origin) (o origin, traces []batch.Trace, tuples uint64) {
 	flags := r.Number()
 	if o.family = last.family; flags&hasFamily != 0 || o.family == nil {
 		o.family = new(family)
@@ -90,7 +91,7 @@ func readRun(r *field.Reader, last origin) (o origin, traces []tuple.Trace, tupl
 	return o, traces, r.Number()
 }
 
-func appendTraces(dst []byte, traces []tuple.Trace) []byte {
+func appendTraces(dst []byte, traces []batch.Trace) []byte {
 	dst = binary.AppendUvarint(dst, uint64(len(traces)))
 	for _, t := range traces {
 		spans := (max(t.Attempt.Budget.Load(), 0) + spanShare - 1) / spanShare
@@ -106,12 +107,12 @@ func appendTraces(dst []byte, traces []tuple.Trace) []byte {
 	return dst
 }
 
-func readTraces(r *field.Reader) (traces []tuple.Trace) {
+func readTraces(r *field.Reader) (traces []batch.Trace) {
 	for n := r.Number(); n > 0 && r.Err == nil; n-- {
-		story, attempt := telemetry.ReadStory(r.Text()), &tuple.TracedAttempt{MessageID: string(r.Text()), Number: int(r.Number())}
+		story, attempt := telemetry.ReadStory(r.Text()), &batch.TracedAttempt{MessageID: string(r.Text()), Number: int(r.Number())}
 		attempt.Budget.Store(int64(r.Number()))
 		if sent := time.Now().Add(-time.Duration(r.Number())); story != nil {
-			traces = append(traces, tuple.Trace{Span: story.Context, Sent: sent, Attempt: attempt})
+			traces = append(traces, batch.Trace{Span: story.Context, Sent: sent, Attempt: attempt})
 		}
 	}
 	return traces

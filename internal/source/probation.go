@@ -18,16 +18,14 @@ const (
 	// maxCrashes is how often in a row a message may be alone at a crash, before
 	// it is a dead letter whatever attempts it has left.
 	maxCrashes = 3
-	// rereadPatience is how long a source with positions may take to emit its suspects again.
-	rereadPatience = time.Minute
 )
 
 // Probation finds a message that kills the process. While it is active, the workers
 // take turns, and each runs one group of messages at a time, of which the store knows.
 // It is safe for concurrent use.
 type Probation struct {
-	active, ours atomic.Bool
-	turn         chan struct{}
+	active, ours, shared atomic.Bool
+	turn                 chan struct{}
 }
 
 // NewProbation returns a probation that is not active.
@@ -36,8 +34,9 @@ func NewProbation() *Probation { return &Probation{turn: make(chan struct{}, 1)}
 // Active reports whether the probation is on.
 func (p *Probation) Active() bool { return p.active.Load() }
 
-// Set says whether the probation is on, and whether it is this worker's turn.
-func (p *Probation) Set(active, ours bool) {
+// Set says whether the probation is on, whether it is this worker's turn, and whether others wait for theirs.
+func (p *Probation) Set(active, ours, shared bool) {
+	p.shared.Store(shared)
 	p.ours.Store(ours)
 	p.active.Store(active)
 }
@@ -47,8 +46,8 @@ func (p *Probation) Set(active, ours bool) {
 func (s *Source[T]) Suspect() bool {
 	for _, p := range s.held() {
 		p.mu.Lock()
-		toCome := p.unread && (p.reader != nil || time.Since(p.acquired) < time.Second) && !p.journalled && time.Since(p.acquired) < rereadPatience
-		toCome = toCome || s.input.Fed && !p.intake.empty()
+		toCome := p.unread && (p.reader != nil || time.Since(p.acquired) < time.Second) && !p.journalled && time.Since(p.acquired) < p.rereadPatience()
+		toCome = toCome || !p.intake.empty()
 		suspect := p.suspectBelow > 0 && (toCome || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
 		p.mu.Unlock()
 		if suspect {
@@ -56,6 +55,15 @@ func (s *Source[T]) Suspect() bool {
 		}
 	}
 	return false
+}
+
+// rereadPatience is how long a source with positions may take to emit its suspects again.
+// In a group the others wait meanwhile, so it is short unless there are sure to be some.
+func (p *partition[T]) rereadPatience() time.Duration {
+	if p.source.config.Probation.shared.Load() && p.crashed.Size == 0 {
+		return time.Second
+	}
+	return time.Minute
 }
 
 // suspect notes a message that was at another worker when that died. It is to
@@ -100,9 +108,6 @@ func (d *pump[T]) groupSize(seq uint64, limit int) int {
 // try delivers the picked messages as a group, and waits for their verdicts.
 func (d *pump[T]) try(ctx context.Context) {
 	source := d.source
-	for probation := source.config.Probation; probation.Active() && !probation.ours.Load() && ctx.Err() == nil; {
-		time.Sleep(drainPoll)
-	}
 	select {
 	case source.config.Probation.turn <- struct{}{}:
 		defer func() { <-source.config.Probation.turn }()

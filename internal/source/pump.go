@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/transport"
@@ -16,7 +17,7 @@ import (
 // pump delivers a partition's messages. Its fields belong to its goroutine.
 type pump[T any] struct {
 	*partition[T]
-	parent tuple.Parent
+	parent batch.Parent
 	sender *transport.Sender[T]
 	spans  []span[T]
 	trees  []tuple.Anchor
@@ -73,7 +74,10 @@ func (d *pump[T]) next() (due time.Time) {
 	d.traces, d.picked = d.traces[:0], 0
 	if !d.withholds() && d.life.Err() == nil {
 		d.now = time.Now()
-		d.onTrial = d.onProbation()
+		if d.onTrial = d.onProbation(); d.onTrial && !d.source.config.Probation.ours.Load() {
+			d.rest()
+			return d.now.Add(drainPoll) // it is another worker's turn
+		}
 		limit := min(d.source.stream.TuplesIn(segmentWork), maxSegmentMessages)
 		d.pickRetries(limit)
 		for retries := len(d.spans); len(d.spans) == retries && (retries == 0 || !d.onTrial) && d.refill(); {
@@ -158,7 +162,7 @@ func (d *pump[T]) pickNew(limit int) {
 
 type tracedTree struct {
 	index int // among the round's trees
-	trace *tuple.Trace
+	trace *batch.Trace
 }
 
 func (d *pump[T]) pick(m span[T]) {
@@ -196,7 +200,7 @@ func (d *pump[T]) deliver() {
 	for _, m := range d.spans {
 		for m.lo < m.hi {
 			// A run ends before a traced message, which is a run of its own.
-			run, trace := m, (*tuple.Trace)(nil)
+			run, trace := m, (*batch.Trace)(nil)
 			if len(traces) > 0 && traces[0].index == done {
 				run.hi, trace, traces = m.lo+1, traces[0].trace, traces[1:]
 			} else if len(traces) > 0 {
@@ -216,7 +220,7 @@ func (d *pump[T]) begin(root tuple.Root, seq uint64) {
 }
 
 // emit sends messages up to the first that fails, and returns how many it dealt with.
-func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *tuple.Trace) (n int) {
+func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *batch.Trace) (n int) {
 	defer func() {
 		if r := recover(); r != nil {
 			d.refuse(trees[n], core.Panic(r), false)
@@ -225,7 +229,7 @@ func (d *pump[T]) emit(m span[T], trees []tuple.Anchor, trace *tuple.Trace) (n i
 	}()
 	for i := m.lo; i < m.hi; i, n = i+1, n+1 {
 		if d.begin(trees[n].Root, m.first+uint64(i)); trace != nil {
-			d.parent.ResetJoint(&tuple.Joint{Anchors: []tuple.Anchor{{Root: trees[n].Root, Edge: d.seed + m.first + uint64(i)}}})
+			d.parent.ResetJoint(&batch.Joint{Anchors: []tuple.Anchor{{Root: trees[n].Root, Edge: d.seed + m.first + uint64(i)}}})
 			d.parent.Trace = trace
 		}
 		if d.source.spout.Time != nil && m.stamp(i).Time == 0 {

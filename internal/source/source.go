@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -91,7 +92,7 @@ type Source[T any] struct {
 	input  core.Input
 	read   func(ctx context.Context, partition int, in core.Intake[T]) error
 	tasks  int
-	codec  tuple.Codec[T]
+	codec  codec.Codec[T]
 	size   func(*T) int
 
 	worker    *worker.Worker
@@ -124,12 +125,12 @@ type Source[T any] struct {
 
 // New plans a source. It fails if the input is bad, or if T cannot be stored.
 func New[T any](stream *transport.Stream[T], spout core.Spout[T], tasks int) (*Source[T], error) {
-	codec, err := tuple.NewCodec[T]()
+	values, err := codec.New[T]()
 	switch {
 	case spout.NoReplay && spout.Fail == nil:
 		return nil, errors.New("replay is off, so it needs OnFail, or its failed messages would vanish")
 	case spout.NoReplay && err != nil:
-		codec = tuple.Codec[T]{Plain: true} // nothing is stored, so any type will do
+		values = codec.Codec[T]{Plain: true} // nothing is stored, so any type will do
 	case err != nil:
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func New[T any](stream *transport.Stream[T], spout core.Spout[T], tasks int) (*S
 	}
 	plan.Timed = plan.Timed || spout.Time != nil
 	s := &Source[T]{
-		name: stream.Name(), stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: codec, size: tuple.Sizer[T](),
+		name: stream.Name(), stream: stream, spout: spout, input: plan.Input, read: plan.Run, tasks: tasks, codec: values, size: codec.Sizer[T](),
 		stalls: worker.NewSignal(), progress: worker.NewSignal(),
 	}
 	s.partitions.Store(new([]*partition[T]))

@@ -4,10 +4,10 @@ import (
 	"context"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Applier applies tuples to a share.
@@ -59,7 +59,7 @@ func (a *Applier[I]) Prefetch(n int, at func(i int) (I, core.Stamp)) {
 
 // Apply applies a tuple, unless it is a repeat. If it fails or panics, it leaves no trace.
 // The trace is nil unless the tuple has one.
-func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, trace *tuple.Trace) error {
+func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, trace *batch.Trace) error {
 	s, c := a.Share, &a.call
 	s.retract()
 	c.Context, c.Stamp = ctx, from.Stamp
@@ -102,7 +102,7 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 }
 
 // use readies the cell of a key for a tuple.
-func (s *Share) use(p *partition, key string, trace *tuple.Trace) (e *entry, err error) {
+func (s *Share) use(p *partition, key string, trace *batch.Trace) (e *entry, err error) {
 	if e = p.entries[key]; e == nil || !e.dirty {
 		if e, err = s.activate(p, key); err != nil {
 			return nil, err

@@ -11,13 +11,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // Bolt is the state of one bolt on this worker. The engine adds its outputs, attaches its
@@ -46,7 +46,7 @@ func New(name string, w *worker.Worker, settings core.Settings, tasks int) *Bolt
 	b.mark.Store(new(source.Mark))
 	b.floors.Store(new(Floors))
 	for range tasks {
-		b.shares = append(b.shares, &Share{bolt: b, Wake: worker.NewSignal(), held: make([]*partition, settings.Partitions), traces: map[*entry][]tuple.Trace{}})
+		b.shares = append(b.shares, &Share{bolt: b, Wake: worker.NewSignal(), held: make([]*partition, settings.Partitions), traces: map[*entry][]batch.Trace{}})
 	}
 	return b
 }

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/replay"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // The size of a segment of an outbox.
@@ -88,12 +88,12 @@ type Emitter[T any] struct {
 	share *Share
 	// output is negative if nothing reads it.
 	output int
-	codec  tuple.Codec[T]
+	codec  codec.Codec[T]
 	value  T
 }
 
 // NewEmitter returns a share's end of an output.
-func NewEmitter[T any](s *Share, output int, codec tuple.Codec[T]) *Emitter[T] {
+func NewEmitter[T any](s *Share, output int, codec codec.Codec[T]) *Emitter[T] {
 	return &Emitter[T]{share: s, output: output, codec: codec}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -48,7 +49,7 @@ type Share struct {
 	current     *entry
 	unconfirmed []*outbox
 	result      []byte
-	traces      map[*entry][]tuple.Trace
+	traces      map[*entry][]batch.Trace
 
 	// gathered is what the next commit will have, and payloads holds its emits.
 	gathered struct{ calls, cells, emits int }

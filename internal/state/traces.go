@@ -1,6 +1,6 @@
 package state
 
-import "github.com/holdfast/holdfast/tuple"
+import "github.com/holdfast/holdfast/internal/batch"
 
 // A result links to the latest maxLinks traced tuples that went into its cell, and
 // only the first maxTracedEmits of a call are traced.
@@ -11,7 +11,7 @@ const (
 )
 
 // noteTraced remembers a traced tuple until its cell next emits.
-func (s *Share) noteTraced(e *entry, trace *tuple.Trace) {
+func (s *Share) noteTraced(e *entry, trace *batch.Trace) {
 	inputs := s.traces[e]
 	if inputs != nil || len(s.traces) < maxTracedCells {
 		s.traces[e] = append(inputs[max(len(inputs)+1-maxLinks, 0):], *trace)

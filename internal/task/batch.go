@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
@@ -21,13 +22,13 @@ type batchForm[I any] struct {
 
 	// mu guards changes to kept against the census.
 	mu     sync.Mutex
-	kept   tuple.Batch[I]
+	kept   batch.Batch[I]
 	oldest time.Time
 	values []I
 	all    []int
 }
 
-func (f *batchForm[I]) process(b *tuple.Batch[I], lo, hi int) {
+func (f *batchForm[I]) process(b *batch.Batch[I], lo, hi int) {
 	for lo < hi && !f.aborted() {
 		end := min(hi, lo+f.Size-len(f.kept.Tuples))
 		f.keep(b, lo, end)
@@ -37,7 +38,7 @@ func (f *batchForm[I]) process(b *tuple.Batch[I], lo, hi int) {
 	}
 }
 
-func (f *batchForm[I]) keep(b *tuple.Batch[I], lo, hi int) {
+func (f *batchForm[I]) keep(b *batch.Batch[I], lo, hi int) {
 	if len(f.kept.Tuples) == 0 {
 		f.oldest = time.Now()
 	}

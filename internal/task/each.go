@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -17,10 +18,10 @@ type eachForm[I any] struct {
 	// handle is plain, or tapped while faults are injected.
 	handle, plain, tapped func(context.Context, I) error
 
-	batch   *tuple.Batch[I]
+	batch   *batch.Batch[I]
 	current *telemetry.Step // if the running tuple is traced
 	// divert, if set, takes the tuples that are for another worker.
-	divert func(b *tuple.Batch[I], i int)
+	divert func(b *batch.Batch[I], i int)
 
 	// Method values, made once.
 	onHang func(int, time.Duration)
@@ -33,7 +34,7 @@ func newEachForm[I any](t *task[I], handle func(context.Context, I) error) *each
 	return f
 }
 
-func (f *eachForm[I]) process(b *tuple.Batch[I], lo, hi int) {
+func (f *eachForm[I]) process(b *batch.Batch[I], lo, hi int) {
 	if f.batch, f.describe, f.handle = b, f.onFrom, f.plain; f.tap != nil && f.tap.Active() {
 		f.handle = f.tapped
 	}

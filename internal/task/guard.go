@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -50,7 +51,7 @@ type guard[I any] struct {
 
 // aside is a tuple that waits for another call.
 type aside[I any] struct {
-	tuple.Batch[I]
+	batch.Batch[I]
 	since time.Time
 	// successes is the circuit's count when the tuple was set aside.
 	successes      uint64

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/tuple"
@@ -33,7 +34,7 @@ type held struct {
 	forgetsAck, losesAck bool
 
 	// The rest is guarded by the holder's lock.
-	parent     tuple.Parent
+	parent     batch.Parent
 	verdict    verdict
 	prev, next *held
 	serial     uint64

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/telemetry"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -158,7 +159,7 @@ func (a anchorer[T]) EmitTo(task int, v T, anchors []core.Held) error {
 func (a anchorer[T]) send(task int, v T, anchors []*held) error {
 	r := a.holder
 	var lead *telemetry.Step
-	parents := make([]*tuple.Parent, len(anchors))
+	parents := make([]*batch.Parent, len(anchors))
 	for i, h := range anchors {
 		if h.holder != r {
 			return fmt.Errorf("bolt %s: Emit: the anchor is a tuple of bolt %s", r.bolt, h.holder.bolt)
@@ -183,13 +184,13 @@ func (a anchorer[T]) send(task int, v T, anchors []*held) error {
 			h.emitting--
 		}
 	}()
-	return a.Send(task, v, func(destination uint64) (child tuple.Joint, err error) {
+	return a.Send(task, v, func(destination uint64) (child batch.Joint, err error) {
 		err = r.whileUnsettled(anchors, func() {
 			// Each edge is an emit of its own here, as others may emit in between.
 			for _, p := range parents {
 				p.Advance()
 			}
-			child = tuple.Join(destination, parents...)
+			child = batch.Join(destination, parents...)
 		})
 		return child, err
 	})

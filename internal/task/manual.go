@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
@@ -44,7 +45,7 @@ func newManualForm[I any](t *task[I], holder *holder) *manualForm[I] {
 	return f
 }
 
-func (f *manualForm[I]) process(b *tuple.Batch[I], lo, hi int) {
+func (f *manualForm[I]) process(b *batch.Batch[I], lo, hi int) {
 	// The origins are looked up now, since the user may ask after the verdict.
 	leads := f.leads(b, lo, hi)
 	f.origins = append(f.origins[:0], make([]worker.Origin, len(leads))...)

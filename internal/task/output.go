@@ -7,18 +7,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/transport"
-	"github.com/holdfast/holdfast/tuple"
 )
 
 // output is one of a bolt's streams, of any type. Its methods return the typed
 // ends that package core describes.
 type output interface {
 	// emitter anchors to *parent.
-	emitter(parent *tuple.Parent, block func(wait func())) sender
+	emitter(parent *batch.Parent, block func(wait func())) sender
 	stage(emitter sender) stage
 	anchorer(r *holder, block func(wait func())) sender
 	// originate returns the source for what hooks emit, or nil if nobody reads it.
@@ -45,7 +46,7 @@ type typedOutput[T any] struct {
 	outbox int
 }
 
-func (o *typedOutput[T]) emitter(parent *tuple.Parent, block func(func())) sender {
+func (o *typedOutput[T]) emitter(parent *batch.Parent, block func(func())) sender {
 	return o.stream.NewSender(parent, block)
 }
 
@@ -86,7 +87,7 @@ func (o *typedOutput[T]) feed(kept *state.Bolt, partitions int, timed bool) (_ s
 }
 
 func (o *typedOutput[T]) committer(share *state.Share) any {
-	codec, _ := tuple.NewCodec[T]() // if it is needed, the source has one too
+	codec, _ := codec.New[T]() // if it is needed, the source has one too
 	return state.NewEmitter(share, o.outbox, codec)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/status"
@@ -66,7 +67,7 @@ func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
 }
 
 // prepare looks up where the tuples of a batch come from, and fetches their cells.
-func (f *stateForm[I]) prepare(b *tuple.Batch[I]) {
+func (f *stateForm[I]) prepare(b *batch.Batch[I]) {
 	l := &f.lineage
 	worker.Look(f.worker.Trees, b, l)
 	if f.applier.Begin(l.From) {
@@ -79,7 +80,7 @@ func (f *stateForm[I]) apply(ctx context.Context, v I) error {
 	if !from.Pending {
 		return nil // a stray, whose message may have settled and left the record
 	}
-	var trace *tuple.Trace
+	var trace *batch.Trace
 	if f.current != nil {
 		trace = &f.current.Trace
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -52,7 +53,7 @@ func (t *task[I]) tapEach(handle func(context.Context, I) error) func(context.Co
 func (t *task[I]) losing() bool { return t.tap != nil && t.tap.Losing() }
 
 // processLosing is processSlice, less the tuples that the tap makes vanish.
-func (t *task[I]) processLosing(b *tuple.Batch[I], lo, hi int) {
+func (t *task[I]) processLosing(b *batch.Batch[I], lo, hi int) {
 	for i := lo; i < hi; i++ {
 		if t.tap.Loses(core.LostTuple) {
 			t.processSlice(b, lo, i)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/state"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -22,9 +23,9 @@ const (
 // form is a way of handing tuples to the user's code. The task's goroutine calls it.
 type form[I any] interface {
 	// prepare comes before the slices of a batch. Its time does not make batches smaller.
-	prepare(b *tuple.Batch[I])
+	prepare(b *batch.Batch[I])
 	// process takes on the tuples of b from index lo up to hi.
-	process(b *tuple.Batch[I], lo, hi int)
+	process(b *batch.Batch[I], lo, hi int)
 	// rest is called between batches, and idle says whether the queue is empty.
 	// It returns when it must be called again, if ever.
 	rest(now time.Time, idle bool) time.Time
@@ -42,7 +43,7 @@ type form[I any] interface {
 // task's goroutine.
 type task[I any] struct {
 	watch  watch
-	parent tuple.Parent
+	parent batch.Parent
 	acks   []tuple.Anchor
 	// describe is what tuple.From gives for the call that is running.
 	describe func() tuple.Info
@@ -69,7 +70,7 @@ type task[I any] struct {
 	_ [64]byte // keeps the next task's watch off this cache line
 }
 
-func (*task[I]) prepare(*tuple.Batch[I]) {}
+func (*task[I]) prepare(*batch.Batch[I]) {}
 
 // place names a task.
 type place struct {
@@ -127,7 +128,7 @@ func (t *task[I]) serve() {
 	defer timer.Stop()
 	t.hooks.startTicks(time.Now())
 	for alive := t.worker.Alive; alive.Err() == nil; {
-		var b *tuple.Batch[I]
+		var b *batch.Batch[I]
 		if !t.form.full() {
 			b = t.queue.Take(t.index)
 		}
@@ -181,7 +182,7 @@ func (t *task[I]) sleep(timer *time.Timer, until time.Time) {
 
 // process works through a batch in slices. If the bolt has slowed down since the
 // batch was made, what is done is passed on and ticks are served along the way.
-func (t *task[I]) process(b *tuple.Batch[I], now time.Time) time.Time {
+func (t *task[I]) process(b *batch.Batch[I], now time.Time) time.Time {
 	t.unflushed = true
 	for lo, from, since := 0, 0, now; lo < len(b.Tuples); {
 		hi := min(lo+sliceTuples, len(b.Tuples))
@@ -230,7 +231,7 @@ func (t *task[I]) worked(tuples int, busy time.Duration) {
 }
 
 // step begins the span of a tuple, if it is traced.
-func (t *task[I]) step(b *tuple.Batch[I], i int) *telemetry.Step {
+func (t *task[I]) step(b *batch.Batch[I], i int) *telemetry.Step {
 	if traces := b.Traces(i); traces != nil {
 		return t.worker.Tracer.Process(traces, t.bolt, t.index)
 	}
@@ -238,7 +239,7 @@ func (t *task[I]) step(b *tuple.Batch[I], i int) *telemetry.Step {
 }
 
 // adopt makes tuple i, whose step may be nil, the parent of what is emitted.
-func adopt[I any](parent *tuple.Parent, b *tuple.Batch[I], i int, step *telemetry.Step) {
+func adopt[I any](parent *batch.Parent, b *batch.Batch[I], i int, step *telemetry.Step) {
 	if a := b.Tuples[i].Anchor; a.Root != 0 {
 		parent.Reset(a)
 	} else if parent.ResetJoint(b.Joints[a.Edge]); step != nil {
@@ -247,7 +248,7 @@ func adopt[I any](parent *tuple.Parent, b *tuple.Batch[I], i int, step *telemetr
 }
 
 // processSlice passes tuples to the form, but for those of attempts that have failed already.
-func (t *task[I]) processSlice(b *tuple.Batch[I], lo, hi int) {
+func (t *task[I]) processSlice(b *batch.Batch[I], lo, hi int) {
 	if t.share == nil && t.worker.Trees.Failing() { // state has looked them up already
 		first := lo
 		for n, failed := range t.lookUpFailed(b, lo, hi) {
@@ -262,7 +263,7 @@ func (t *task[I]) processSlice(b *tuple.Batch[I], lo, hi int) {
 }
 
 // lookUpFailed reports for each tuple whether all its trees have failed.
-func (t *task[I]) lookUpFailed(b *tuple.Batch[I], lo, hi int) []bool {
+func (t *task[I]) lookUpFailed(b *batch.Batch[I], lo, hi int) []bool {
 	failed := t.failed[:hi-lo]
 	t.worker.Trees.Lookup(t.leads(b, lo, hi), func(n int, _ uint64, state acker.State) {
 		failed[n] = state != acker.Pending
@@ -278,7 +279,7 @@ func (t *task[I]) lookUpFailed(b *tuple.Batch[I], lo, hi int) []bool {
 }
 
 // leads returns the first tree and the path of each tuple, in a buffer that the next call reuses.
-func (t *task[I]) leads(b *tuple.Batch[I], lo, hi int) []tuple.Anchor {
+func (t *task[I]) leads(b *batch.Batch[I], lo, hi int) []tuple.Anchor {
 	t.lead = t.lead[:0]
 	for i := lo; i < hi; i++ {
 		root, path := b.Lead(i)
@@ -288,7 +289,7 @@ func (t *task[I]) leads(b *tuple.Batch[I], lo, hi int) []tuple.Anchor {
 }
 
 // ack queues the ack of tuple i, whose children's edges XOR to children.
-func (t *task[I]) ack(b *tuple.Batch[I], i int, children uint64) {
+func (t *task[I]) ack(b *batch.Batch[I], i int, children uint64) {
 	for a := range b.Anchors(i, i+1) {
 		t.fold(a.Root, a.Edge^children)
 	}
@@ -346,7 +347,7 @@ func info[I any](w *worker.Worker, lead tuple.Anchor, v I) tuple.Info {
 	return tuple.Describe(origin.ID, origin.Attempt, lead.Edge, v)
 }
 
-func anchorsOf[I any](b *tuple.Batch[I], i int) []tuple.Anchor {
+func anchorsOf[I any](b *batch.Batch[I], i int) []tuple.Anchor {
 	if a := b.Tuples[i].Anchor; a.Root != 0 {
 		return []tuple.Anchor{a}
 	}

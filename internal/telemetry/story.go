@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -14,7 +15,7 @@ type Story struct {
 	// caller's span, whose trace a failure would join.
 	Context trace.SpanContext
 	// attempt is the one in flight, if it is traced.
-	attempt *tuple.Trace
+	attempt *batch.Trace
 }
 
 // Traced reports whether the message has spans. A nil Story has none.

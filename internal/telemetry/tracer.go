@@ -11,6 +11,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -74,12 +75,12 @@ func (t *Tracer) Stored(s *Story, m Message, began time.Time) {
 }
 
 // Deliver begins an attempt at a traced message, and returns what its tuples carry.
-func (t *Tracer) Deliver(s *Story, m Message) *tuple.Trace {
-	attempt := &tuple.TracedAttempt{MessageID: m.ID.String(), Number: m.Attempt}
+func (t *Tracer) Deliver(s *Story, m Message) *batch.Trace {
+	attempt := &batch.TracedAttempt{MessageID: m.ID.String(), Number: m.Attempt}
 	attempt.Budget.Store(max(int64(spanBudget)>>(m.Attempt-1), minSpanBudget))
 	span := t.start(s.Context, "deliver", m.Source, attempt.MessageID, trace.SpanKindInternal, m.Delivered, nil, attemptKey.Int(m.Attempt), outcomeKey.String("delivered"))
 	span.End(trace.WithTimestamp(m.Delivered))
-	s.attempt = &tuple.Trace{Span: span.SpanContext(), Sent: m.Delivered, Attempt: attempt}
+	s.attempt = &batch.Trace{Span: span.SpanContext(), Sent: m.Delivered, Attempt: attempt}
 	return s.attempt
 }
 
@@ -120,7 +121,7 @@ func (t *Tracer) Settle(s *Story, m Message, failure *tuple.Failure) {
 
 // Result records that a stateful bolt has made a result of some traced tuples, and
 // returns its story. That goes on in the trace of the latest, to which each of the others leads.
-func (t *Tracer) Result(inputs []tuple.Trace, bolt string) *Story {
+func (t *Tracer) Result(inputs []batch.Trace, bolt string) *Story {
 	last, now := inputs[len(inputs)-1], time.Now()
 	var links []trace.Link
 	for _, in := range inputs {
@@ -141,12 +142,12 @@ func (t *Tracer) Result(inputs []tuple.Trace, bolt string) *Story {
 // Step is a bolt's work on a traced tuple.
 type Step struct {
 	// Trace is what the tuple's children carry.
-	Trace tuple.Trace
+	Trace batch.Trace
 	span  trace.Span // nil beyond the budget
 }
 
 // Process begins a step. It hangs from the tuple's first trace, and links to any others.
-func (t *Tracer) Process(traces []tuple.Trace, bolt string, task int) *Step {
+func (t *Tracer) Process(traces []batch.Trace, bolt string, task int) *Step {
 	step := &Step{Trace: traces[0]}
 	attempt := step.Trace.Attempt
 	if attempt.Budget.Add(-1) < 0 {

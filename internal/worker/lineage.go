@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/applied"
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -42,7 +43,7 @@ type Lineage struct {
 }
 
 // Look fills in the lineage of a batch. A tuple of several trees gets the provenance of one that is pending.
-func Look[T any](trees *Trees, b *tuple.Batch[T], l *Lineage) {
+func Look[T any](trees *Trees, b *batch.Batch[T], l *Lineage) {
 	l.roots, l.Runs = l.roots[:0], l.Runs[:0]
 	var last tuple.Root
 	for i := range b.Tuples {

@@ -1,22 +1,23 @@
-package tuple_test
+package batch_test
 
 import (
 	"testing"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/tuple"
 )
 
 // Two attempts at a message have the same edge ids. If the children of their
 // crosswise joins had too, they would cancel, and the message be acked early.
 func TestCrosswiseJoinsOfTwoAttemptsHaveDifferentChildren(t *testing.T) {
-	grandchild := func(left, right tuple.Root) tuple.Joint {
-		var a, b, joined tuple.Parent
+	grandchild := func(left, right tuple.Root) batch.Joint {
+		var a, b, joined batch.Parent
 		a.Reset(tuple.Anchor{Root: left, Edge: 100})
 		b.Reset(tuple.Anchor{Root: right, Edge: 200})
-		child := tuple.Join(1, &a, &b)
+		child := batch.Join(1, &a, &b)
 		joined.ResetJoint(&child)
 		joined.Advance()
-		return tuple.Join(2, &joined)
+		return batch.Join(2, &joined)
 	}
 	one, other := grandchild(1, 2), grandchild(2, 1)
 	if one.Anchors[0].Edge == other.Anchors[0].Edge || one.Path != other.Path {

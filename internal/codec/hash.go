@@ -1,4 +1,4 @@
-package tuple
+package codec
 
 import (
 	"bytes"
@@ -22,21 +22,21 @@ func Hasher[T, K any](key func(T) K) func(T) uint64 {
 	case func(T) string:
 		return func(v T) uint64 { return xxh3.HashString(key(v)) }
 	case func(T) int:
-		return func(v T) uint64 { return mix(uint64(key(v))) }
+		return func(v T) uint64 { return Mix(uint64(key(v))) }
 	case func(T) int64:
-		return func(v T) uint64 { return mix(uint64(key(v))) }
+		return func(v T) uint64 { return Mix(uint64(key(v))) }
 	case func(T) uint64:
-		return func(v T) uint64 { return mix(key(v)) }
+		return func(v T) uint64 { return Mix(key(v)) }
 	}
 	return func(v T) uint64 {
 		k := key(v)
-		return xxh3.Hash(appendCanonical(make([]byte, 0, 64), &k))
+		return xxh3.Hash(AppendCanonical(make([]byte, 0, 64), &k))
 	}
 }
 
-// appendCanonical appends bytes that are equal for values of equal content. It
+// AppendCanonical appends bytes that are equal for values of equal content. It
 // serves every type, also those that a codec refuses.
-func appendCanonical[T any](dst []byte, v *T) []byte {
+func AppendCanonical[T any](dst []byte, v *T) []byte {
 	return new(canonical).append(dst, reflect.ValueOf(v).Elem())
 }
 
@@ -189,4 +189,12 @@ func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
 		}
 	}
 	return nil
+}
+
+// Mix is the finaliser of SplitMix64: a bijection in which each bit of the
+// input moves every bit of the output.
+func Mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xBF58476D1CE4E5B9
+	x = (x ^ x>>27) * 0x94D049BB133111EB
+	return x ^ x>>31
 }

@@ -1,4 +1,4 @@
-package tuple
+package batch
 
 import (
 	"sync/atomic"

@@ -1,6 +1,11 @@
-package tuple
+// Package batch is the form in which tuples move, with the edges that tie them to their trees. It is pure.
+package batch
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/holdfast/holdfast/tuple"
+)
 
 // Tuple is a value on its way between two components. It is kept small, because
 // copying tuples into batches is the engine's largest cost of its own.
@@ -8,7 +13,7 @@ type Tuple[T any] struct {
 	Value T
 	// Anchor is the tuple's edge. A zero Root marks a tuple with a joint, and
 	// Edge is then its index in the batch's Joints.
-	Anchor
+	tuple.Anchor
 }
 
 // Batch is a run of tuples that move together. It has one owner at a time.
@@ -25,7 +30,7 @@ func (b *Batch[T]) Add(v T, lineage Joint) {
 		b.Tuples = append(b.Tuples, Tuple[T]{v, lineage.Anchors[0]})
 		return
 	}
-	b.Tuples = append(b.Tuples, Tuple[T]{v, Anchor{Edge: uint64(len(b.Joints))}})
+	b.Tuples = append(b.Tuples, Tuple[T]{v, tuple.Anchor{Edge: uint64(len(b.Joints))}})
 	b.Joints = append(b.Joints, &Joint{lineage.Anchors, lineage.Path, lineage.Traces})
 }
 
@@ -46,10 +51,10 @@ func (b *Batch[T]) Copy(src *Batch[T], lo, hi int) {
 }
 
 // Anchors yields the edges of the tuples from index lo up to hi.
-func (b *Batch[T]) Anchors(lo, hi int) iter.Seq[Anchor] {
-	return func(yield func(Anchor) bool) {
+func (b *Batch[T]) Anchors(lo, hi int) iter.Seq[tuple.Anchor] {
+	return func(yield func(tuple.Anchor) bool) {
 		for i := lo; i < hi; i++ {
-			anchors := []Anchor{b.Tuples[i].Anchor}
+			anchors := []tuple.Anchor{b.Tuples[i].Anchor}
 			if anchors[0].Root == 0 {
 				anchors = b.Joints[anchors[0].Edge].Anchors
 			}
@@ -64,7 +69,7 @@ func (b *Batch[T]) Anchors(lo, hi int) iter.Seq[Anchor] {
 
 // Lead returns the first tree of tuple i, and the path that tells the tuple from
 // the others of that tree.
-func (b *Batch[T]) Lead(i int) (root Root, path uint64) {
+func (b *Batch[T]) Lead(i int) (root tuple.Root, path uint64) {
 	a := b.Tuples[i].Anchor
 	if a.Root != 0 {
 		return a.Root, a.Edge
@@ -74,7 +79,7 @@ func (b *Batch[T]) Lead(i int) (root Root, path uint64) {
 }
 
 // Sole returns the tree of tuple i, or zero if it is in several.
-func (b *Batch[T]) Sole(i int) Root {
+func (b *Batch[T]) Sole(i int) tuple.Root {
 	a := b.Tuples[i].Anchor
 	if a.Root == 0 && len(b.Joints[a.Edge].Anchors) == 1 {
 		return b.Joints[a.Edge].Anchors[0].Root

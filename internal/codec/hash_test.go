@@ -1,4 +1,4 @@
-package tuple_test
+package codec_test
 
 import (
 	"maps"
@@ -9,10 +9,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/tuple"
+	"github.com/holdfast/holdfast/internal/codec"
 )
 
-func hash[T any](v T) uint64 { return tuple.Hasher(func(v T) T { return v })(v) }
+func hash[T any](v T) uint64 { return codec.Hasher(func(v T) T { return v })(v) }
 
 func TestHashesAreEqualForEqualContentOnly(t *testing.T) {
 	type value struct {
@@ -56,7 +56,7 @@ func TestHashesAreFixed(t *testing.T) {
 }
 
 func size[T any](v T) int {
-	if sizer := tuple.Sizer[T](); sizer != nil {
+	if sizer := codec.Sizer[T](); sizer != nil {
 		return sizer(&v)
 	}
 	return 0

@@ -1,4 +1,4 @@
-package tuple
+package codec
 
 import "reflect"
 

@@ -1,4 +1,6 @@
-package tuple
+// Package codec is what the engine does with values of any type: it encodes them for the
+// store and for other workers, hashes their content, and estimates their size.
+package codec
 
 import (
 	"bytes"
@@ -45,9 +47,9 @@ func (c Codec[T]) Encode(dst []byte, v *T) ([]byte, error) {
 	return c.Append(dst, v)
 }
 
-// NewCodec returns the codec of T. If T would not survive the trip, it returns
+// New returns the codec of T. If T would not survive the trip, it returns
 // an [ErrNotEncodable] that names the field at fault.
-func NewCodec[T any]() (Codec[T], error) {
+func New[T any]() (Codec[T], error) {
 	for _, direct := range directCodecs {
 		if codec, ok := direct.(Codec[T]); ok {
 			codec.Schema = maps.Clone(codec.Schema)

@@ -1,4 +1,4 @@
-package tuple_test
+package codec_test
 
 import (
 	"errors"
@@ -14,12 +14,12 @@ import (
 	"github.com/google/uuid"
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/tuple"
+	"github.com/holdfast/holdfast/internal/codec"
 )
 
 func roundTrip[T any](t rapid.TB, v T) (back T) {
 	t.Helper()
-	codec, err := tuple.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -121,8 +121,8 @@ func TestAFieldCanBeAdded(t *testing.T) {
 		Added int
 		Name  string
 	}
-	old, _ := tuple.NewCodec[before]()
-	current, _ := tuple.NewCodec[after]()
+	old, _ := codec.New[before]()
+	current, _ := codec.New[after]()
 	encoded, _ := old.Append(nil, &before{"kept"})
 	var got after
 	if err := current.Decode(encoded, &got); err != nil || got != (after{Name: "kept"}) {
@@ -131,12 +131,12 @@ func TestAFieldCanBeAdded(t *testing.T) {
 }
 
 func refusal[T any]() error {
-	_, err := tuple.NewCodec[T]()
+	_, err := codec.New[T]()
 	return err
 }
 
 func valueRefusal[T any](v T) error {
-	codec, err := tuple.NewCodec[T]()
+	codec, err := codec.New[T]()
 	if err != nil {
 		return nil
 	}
@@ -157,7 +157,7 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 	type skipped struct {
 		Token string `json:"-"`
 	}
-	times, _ := tuple.NewCodec[[1]time.Time]()
+	times, _ := codec.New[[1]time.Time]()
 	timeRefusal := times.Check(&[1]time.Time{time.Unix(1<<40, 0)})
 	cycle := new(link)
 	cycle.Next = cycle
@@ -174,14 +174,14 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 		"cyclic":                                    valueRefusal(cycle),
 		"holds a int,":                              valueRefusal(map[string]any{"n": 1}),
 	} {
-		if !errors.Is(err, tuple.ErrNotEncodable) || !strings.Contains(err.Error(), says) {
+		if !errors.Is(err, codec.ErrNotEncodable) || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)
 		}
 	}
 }
 
 func plain[T any]() bool {
-	codec, _ := tuple.NewCodec[T]()
+	codec, _ := codec.New[T]()
 	return codec.Plain
 }
 
