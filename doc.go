@@ -13,5 +13,5 @@
 //
 // Streams are typed values, so a wrong wire does not compile and a cycle cannot
 // be written. A program that is nothing but a topology can leave flags, signals
-// and the store to package ops.
+// and the store to package ops. Copies of it on one Redis store share the work.
 package holdfast

@@ -7,5 +7,6 @@
 //
 // [Func] makes a source of such a loop, and [Seekable] of one that can be read
 // again from a position. [Lines], [Slice], [Chan], [Seq], [Inbox], [HTTP],
-// [Socket] and [RedisStream] are built in.
+// [Socket] and [RedisStream] are built in. In a group of workers each partition of
+// a source runs on one of them, unless the source is one that every worker has for itself.
 package spout
