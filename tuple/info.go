@@ -102,8 +102,8 @@ type described[T any] struct {
 
 func (d *described[T]) key() string {
 	message := d.id.UUID()
-	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 128), message[:]...), d.path)
-	key := uuid.UUID(xxh3.Hash128(codec.AppendCanonical(seed, &d.value)).Bytes())
+	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 32), message[:]...), d.path)
+	key := uuid.UUID(xxh3.Hash128(binary.BigEndian.AppendUint64(seed, codec.Hash(&d.value))).Bytes())
 	key[6], key[8] = key[6]&0x0F|0x80, key[8]&0x3F|0x80 // version 8: a UUID of our own making
 	return key.String()
 }

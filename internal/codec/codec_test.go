@@ -162,7 +162,7 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 	cycle := new(link)
 	cycle.Next = cycle
 	for says, err := range map[string]error{
-		"field text of tuple_test.stamped is unexported": refusal[map[string][]struct{ Deep *stamped }](),
+		"field text of codec_test.stamped is unexported": refusal[map[string][]struct{ Deep *stamped }](),
 		"holds a chan":                              refusal[struct{ Done chan int }](),
 		"holds a func":                              refusal[func()](),
 		"interface io.Reader":                       refusal[struct{ Body io.Reader }](),

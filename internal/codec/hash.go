@@ -1,22 +1,22 @@
 package codec
 
 import (
-	"bytes"
+	"cmp"
 	"encoding"
-	"encoding/binary"
-	"errors"
-	"fmt"
 	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/zeebo/xxh3"
 )
 
-// Hasher returns a hash of the content of key(v). It is the same in every
-// process and release, and does not depend on the order of a map.
+// Hasher returns a hash of the content of key(v). It serves every type, also those
+// that a codec refuses. It is the same in every process and release, and depends neither on
+// the order of a map or of exported fields, nor on fields that are zero. So
+// a value keeps its hash when its type gains a field.
 func Hasher[T, K any](key func(T) K) func(T) uint64 {
 	switch key := any(key).(type) {
 	case func(T) string:
@@ -28,167 +28,219 @@ func Hasher[T, K any](key func(T) K) func(T) uint64 {
 	case func(T) uint64:
 		return func(v T) uint64 { return Mix(key(v)) }
 	}
+	// Reflection needs the key on the heap, and a pool spares the allocation.
+	hash, scratch := hasherOf(reflect.TypeFor[K]()), sync.Pool{New: func() any { return new(K) }}
 	return func(v T) uint64 {
-		k := key(v)
-		return xxh3.Hash(AppendCanonical(make([]byte, 0, 64), &k))
+		k := scratch.Get().(*K)
+		*k = key(v)
+		sum := hash(reflect.ValueOf(k).Elem(), nil)
+		*k = *new(K)
+		scratch.Put(k)
+		return sum
 	}
 }
 
-// AppendCanonical appends bytes that are equal for values of equal content. It
-// serves every type, also those that a codec refuses.
-func AppendCanonical[T any](dst []byte, v *T) []byte {
-	return new(canonical).append(dst, reflect.ValueOf(v).Elem())
+// Hash is a [Hasher] for one value, which is on the heap already.
+func Hash[T any](v *T) uint64 { return hasherOf(reflect.TypeFor[T]())(reflect.ValueOf(v).Elem(), nil) }
+
+// A hasher takes an addressable value, and gives zero for an empty one. Above lists the
+// references that are being followed, so that a cycle ends.
+type hasher func(v reflect.Value, above []uintptr) uint64
+
+var hashers sync.Map // from a reflect.Type to a hasher
+
+func hasherOf(t reflect.Type) hasher {
+	known, ok := hashers.Load(t)
+	if !ok {
+		known = hashPlan{}.compile(t, true)
+		hashers.Store(t, known)
+	}
+	return known.(hasher)
 }
 
-type canonical struct {
-	// above lists the references being followed, so that a cycle ends.
-	above []uintptr
+// hashPlan has the hashers that have been begun, for the types that hold themselves.
+type hashPlan map[reachable]*hasher
+
+type reachable struct {
+	reflect.Type
+	exported bool
 }
 
-func (c *canonical) append(dst []byte, v reflect.Value) []byte {
-	number := binary.LittleEndian.AppendUint64
-	switch kind := v.Kind(); {
-	case kind == reflect.String:
-		return append(number(dst, uint64(v.Len())), v.String()...)
-	case v.CanInt():
-		return number(dst, uint64(v.Int()))
-	case v.CanUint():
-		return number(dst, v.Uint())
-	case v.CanFloat():
-		return number(dst, floatBits(v.Float()))
-	case v.CanComplex():
-		return number(number(dst, floatBits(real(v.Complex()))), floatBits(imag(v.Complex())))
-	case kind == reflect.Bool && v.Bool():
-		return append(dst, 1)
+func (plan hashPlan) compile(t reflect.Type, exported bool) (hash hasher) {
+	if begun := plan[reachable{t, exported}]; begun != nil {
+		return func(v reflect.Value, above []uintptr) uint64 { return (*begun)(v, above) }
+	}
+	plan[reachable{t, exported}] = &hash
+	defer delete(plan, reachable{t, exported})
+	if leaf := leafHasher(t, exported); leaf != nil {
+		return leaf
+	}
+	switch kind := t.Kind(); {
 	case kind == reflect.Struct:
-		return c.appendStruct(dst, v)
+		return plan.fields(t, exported)
 	case kind == reflect.Array:
-		return c.appendElements(dst, v)
-	case kind != reflect.Slice && !v.CanInterface():
+		return elements(plan.compile(t.Elem(), exported))
+	case kind == reflect.Slice:
+		return following(elements(plan.compile(t.Elem(), exported)))
+	case !exported:
 		// An unexported reference tends to lead to shared things, which others are writing.
-	case kind == reflect.Interface && !v.IsNil():
-		return c.append(append(dst, v.Elem().Type().String()...), v.Elem())
-	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:
-		return c.appendReference(dst, v)
+	case kind == reflect.Pointer:
+		target := plan.compile(t.Elem(), true)
+		return following(func(v reflect.Value, above []uintptr) uint64 { return target(v.Elem(), above) })
+	case kind == reflect.Map:
+		return following(entries(plan.compile(t.Key(), true), plan.compile(t.Elem(), true)))
+	case kind == reflect.Interface:
+		return hashDynamic
 	}
-	return append(dst, 0)
+	return func(reflect.Value, []uintptr) uint64 { return 0 }
 }
 
-// floatBits gives the two zeros, which are equal keys, the same bits.
-func floatBits(f float64) uint64 {
+// leafHasher returns nil for a type whose parts must be looked at.
+func leafHasher(t reflect.Type, exported bool) hasher {
+	switch kind, zero := t.Kind(), reflect.Zero(t); {
+	case kind == reflect.String:
+		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.HashString(v.String()) ^ hashOfNothing }
+	case zero.CanInt():
+		return func(v reflect.Value, _ []uintptr) uint64 { return Mix(uint64(v.Int())) }
+	case zero.CanUint():
+		return func(v reflect.Value, _ []uintptr) uint64 { return Mix(v.Uint()) }
+	case zero.CanFloat():
+		return func(v reflect.Value, _ []uintptr) uint64 { return hashFloat(v.Float()) }
+	case zero.CanComplex():
+		return func(v reflect.Value, _ []uintptr) uint64 {
+			return Mix(hashFloat(real(v.Complex()))) + hashFloat(imag(v.Complex()))
+		}
+	case kind == reflect.Bool:
+		return hashBool
+	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.Hash(v.Bytes()) ^ hashOfNothing }
+	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8:
+		ofZero := xxh3.Hash(make([]byte, t.Len()))
+		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.Hash(v.Bytes()) ^ ofZero }
+	case t == timeType && exported:
+		return hashTime
+	case kind == reflect.Struct && exported && encodesItself(t):
+		return hashOwnEncoding
+	}
+	return nil
+}
+
+var hashOfNothing = xxh3.Hash(nil)
+
+// hashFloat gives the two zeros, which are equal keys, the same hash.
+func hashFloat(f float64) uint64 {
 	if f == 0 {
 		return 0
 	}
-	return math.Float64bits(f)
+	return Mix(math.Float64bits(f))
 }
 
-func (c *canonical) appendStruct(dst []byte, v reflect.Value) []byte {
-	if v.Type() == timeType && v.CanInterface() {
-		// The monotonic reading does not survive a restart, so only the instant counts.
-		t, _ := reflect.TypeAssert[time.Time](v)
-		return binary.AppendVarint(binary.AppendVarint(dst, t.Unix()), int64(t.Nanosecond()))
+func hashBool(v reflect.Value, _ []uintptr) uint64 {
+	if v.Bool() {
+		return Mix(1)
 	}
-	if own := ownEncoding(v); own != nil {
-		return append(dst, own...)
-	}
-	for i := range v.NumField() {
-		dst = c.append(dst, v.Field(i))
-	}
-	return dst
+	return 0
 }
 
-func (c *canonical) appendElements(dst []byte, v reflect.Value) []byte {
-	for i := range v.Len() {
-		dst = c.append(dst, v.Index(i))
-	}
-	return dst
+// hashTime goes by the instant alone, since the monotonic reading does not survive a restart.
+func hashTime(v reflect.Value, _ []uintptr) uint64 {
+	t, _ := reflect.TypeAssert[time.Time](v)
+	return Mix(Mix(uint64(t.Unix()-time.Time{}.Unix())) + uint64(t.Nanosecond()))
 }
 
-func (c *canonical) appendReference(dst []byte, v reflect.Value) []byte {
-	if v.Kind() != reflect.Pointer {
-		dst = binary.AppendUvarint(dst, uint64(v.Len()))
-		if v.Len() == 0 {
-			return dst
-		}
-	}
-	if v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 {
-		return append(dst, v.Bytes()...)
-	}
-	// A first field shares its address with its struct, so one sighting is no cycle yet.
-	if first := slices.Index(c.above, v.Pointer()); v.IsNil() || first >= 0 && slices.Contains(c.above[first+1:], v.Pointer()) {
-		return append(dst, 0)
-	}
-	c.above = append(c.above, v.Pointer())
-	defer func() { c.above = c.above[:len(c.above)-1] }()
-	switch v.Kind() {
-	case reflect.Pointer:
-		return c.append(append(dst, 1), v.Elem())
-	case reflect.Slice:
-		return c.appendElements(dst, v)
-	}
-	entries := make([][]byte, 0, v.Len())
-	for key, value := range v.Seq2() {
-		entries = append(entries, c.append(c.append(nil, key), value))
-	}
-	slices.SortFunc(entries, bytes.Compare)
-	return append(dst, bytes.Join(entries, nil)...)
-}
-
-// ownEncoding returns that of a struct whose fields do not show its content, such as a decimal number.
-func ownEncoding(v reflect.Value) (own []byte) {
-	if !v.CanInterface() || !encodesItself(v.Type()) {
-		return nil
-	}
-	copied := reflect.New(v.Type())
-	copied.Elem().Set(v)
-	switch marshaler := copied.Interface().(type) { // after an error, the fields must do
+// hashOwnEncoding takes a value that cannot be encoded for an empty one.
+func hashOwnEncoding(v reflect.Value, _ []uintptr) uint64 {
+	var own []byte
+	switch marshaler := addressable(v).Addr().Interface().(type) {
 	case encoding.BinaryMarshaler:
 		own, _ = marshaler.MarshalBinary()
 	case encoding.TextMarshaler:
 		own, _ = marshaler.MarshalText()
 	}
+	return xxh3.Hash(own) ^ hashOfNothing
+}
+
+func hashDynamic(v reflect.Value, above []uintptr) uint64 {
+	if v = v.Elem(); !v.IsValid() {
+		return 0
+	}
+	return Mix(xxh3.HashString(v.Type().String()) + hasherOf(v.Type())(addressable(v), above))
+}
+
+// addressable returns a copy.
+func addressable(v reflect.Value) reflect.Value {
+	own := reflect.New(v.Type()).Elem()
+	own.Set(v)
 	return own
 }
 
-var selfEncoding sync.Map // from a reflect.Type to a bool
-
-func encodesItself(t reflect.Type) bool {
-	known, ok := selfEncoding.Load(t)
-	if !ok {
-		has := reflect.PointerTo(t).Implements
-		known = (has(marshalers[1][0]) || has(marshalers[2][0])) && checkEmbedding(t) == nil && unhashedField(t, true, []reflect.Type{t}) != nil
-		selfEncoding.Store(t, known)
+// at is what a part adds to the hash of the whole, given a hash of its place.
+func at(place, part uint64) uint64 {
+	if part == 0 {
+		return 0
 	}
-	return known.(bool)
+	return Mix(place + part)
 }
 
-// Unhashed names a part of T that a [Hasher] cannot see, if there is one.
-func Unhashed[T any]() error { return unhashed(reflect.TypeFor[T](), true, nil) }
-
-var errHidden = errors.New("is an unexported pointer, map or interface")
-
-func unhashed(t reflect.Type, exported bool, above []reflect.Type) error {
-	switch kind := t.Kind(); {
-	case !exported && (kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Interface):
-		return errHidden
-	case t == timeType || slices.Contains(above, t):
-	case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Slice, kind == reflect.Array:
-		return unhashed(t.Elem(), exported, append(above, t))
-	case kind == reflect.Struct && (!exported || !encodesItself(t)):
-		return unhashedField(t, exported, append(above, t))
-	}
-	return nil
-}
-
-func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
-	for field := range t.Fields() {
-		if err := unhashed(field.Type, exported && (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct), above); err == errHidden { //nolint:errorlint // only the innermost field is named
-			return fmt.Errorf("field %s of %v %w", field.Name, t, err)
-		} else if err != nil {
-			return err
+// fields goes by the names that are stored, so that all which the store takes for one key has one hash.
+func (plan hashPlan) fields(t reflect.Type, exported bool) hasher {
+	hashers, places := make([]hasher, t.NumField()), make([]uint64, t.NumField())
+	for i := range hashers {
+		field := t.Field(i)
+		name, inline := storedName(field)
+		if hashers[i] = plan.compile(field.Type, exported && (field.IsExported() || inline)); !field.IsExported() {
+			name = strconv.Itoa(i)
+		}
+		if !inline {
+			places[i] = cmp.Or(xxh3.HashString(name), 1)
 		}
 	}
-	return nil
+	return func(v reflect.Value, above []uintptr) (sum uint64) {
+		for i, hash := range hashers {
+			if part := hash(v.Field(i), above); places[i] == 0 {
+				sum += part
+			} else {
+				sum += at(places[i], part)
+			}
+		}
+		return sum
+	}
+}
+
+func elements(element hasher) hasher {
+	return func(v reflect.Value, above []uintptr) (sum uint64) {
+		for i := range v.Len() {
+			sum += at(Mix(^uint64(i)), element(v.Index(i), above))
+		}
+		return sum
+	}
+}
+
+func entries(key, value hasher) hasher {
+	return func(v reflect.Value, above []uintptr) (sum uint64) {
+		k, e := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		for entry := v.MapRange(); entry.Next(); {
+			k.SetIterKey(entry)
+			e.SetIterValue(entry)
+			sum += Mix(Mix(^key(k, above)) + value(e, above))
+		}
+		return sum
+	}
+}
+
+// following adds the length of a slice or a map, or the presence of a pointer, to the hash of its content.
+func following(content hasher) hasher {
+	return func(v reflect.Value, above []uintptr) uint64 {
+		length := 1
+		if v.Kind() != reflect.Pointer {
+			length = v.Len()
+		}
+		// A first field shares its address with its struct, so one sighting is no cycle yet.
+		if first := slices.Index(above, v.Pointer()); length == 0 || v.IsNil() || first >= 0 && slices.Contains(above[first+1:], v.Pointer()) {
+			return 0
+		}
+		return Mix(uint64(length) + content(v, append(above, v.Pointer())))
+	}
 }
 
 // Mix is the finaliser of SplitMix64: a bijection in which each bit of the

@@ -106,21 +106,20 @@ func (w *typeWalk) visitFields(t reflect.Type, path string) error {
 	}
 	for field := range t.Fields() {
 		place := fmt.Sprintf("field %s of %v", field.Name, t)
-		tag := cmp.Or(field.Tag.Get("cbor"), field.Tag.Get("json"))
-		name, _, _ := strings.Cut(tag, ",")
-		fieldPath := path + "." + cmp.Or(name, field.Name)
+		name, inline := storedName(field)
+		fieldPath := path + "." + name
 		var err error
 		switch {
 		case field.Name == "_":
 		case field.Tag.Get("cbor") == "-":
 			w.mutable = true // so that a first attempt lacks the field as a replay does
-		case tag == "-":
+		case tagOf(field) == "-":
 			err = fmt.Errorf("%s is tagged `json:\"-\"` and would be lost: name it in a cbor tag, or tag it `cbor:\"-\"`", place)
-		case field.Anonymous && name == "" && field.Type.Kind() == reflect.Struct:
+		case inline:
 			err = w.visitFields(field.Type, path)
 		case !field.IsExported():
 			err = fmt.Errorf("%s is unexported and would be lost: export it, or tag it `cbor:\"-\"`", place)
-		case field.Anonymous && name == "" && field.Type.Kind() == reflect.Pointer:
+		case field.Anonymous && taggedName(field) == "" && field.Type.Kind() == reflect.Pointer:
 			err = fmt.Errorf("%s is an embedded pointer: give it a name", place)
 		case w.schema[fieldPath] != "":
 			err = fmt.Errorf("%s has the stored name of another field", place)
@@ -132,6 +131,23 @@ func (w *typeWalk) visitFields(t reflect.Type, path string) error {
 		}
 	}
 	return nil
+}
+
+func tagOf(field reflect.StructField) string {
+	return cmp.Or(field.Tag.Get("cbor"), field.Tag.Get("json"))
+}
+
+func taggedName(field reflect.StructField) string {
+	name, _, _ := strings.Cut(tagOf(field), ",")
+	return name
+}
+
+// storedName returns a field's, and whether it is a struct whose fields are stored in its place.
+func storedName(field reflect.StructField) (name string, inline bool) {
+	if name = taggedName(field); name != "" && name != "-" {
+		return name, false
+	}
+	return field.Name, field.Anonymous && field.Type.Kind() == reflect.Struct
 }
 
 // checkEmbedding refuses a struct that may have inherited the marshalling

@@ -1,0 +1,43 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+)
+
+// Unhashed names a part of T that a [Hasher] cannot see, if there is one.
+func Unhashed[T any]() error { return unhashed(reflect.TypeFor[T](), true, nil) }
+
+var errHidden = errors.New("is an unexported pointer, map or interface")
+
+func unhashed(t reflect.Type, exported bool, above []reflect.Type) error {
+	switch kind := t.Kind(); {
+	case !exported && (kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Interface):
+		return errHidden
+	case t == timeType || slices.Contains(above, t):
+	case kind == reflect.Pointer, kind == reflect.Map, kind == reflect.Slice, kind == reflect.Array:
+		return unhashed(t.Elem(), exported, append(above, t))
+	case kind == reflect.Struct && (!exported || !encodesItself(t)):
+		return unhashedField(t, exported, append(above, t))
+	}
+	return nil
+}
+
+func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
+	for field := range t.Fields() {
+		if err := unhashed(field.Type, exported && (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct), above); err == errHidden { //nolint:errorlint // only the innermost field is named
+			return fmt.Errorf("field %s of %v %w", field.Name, t, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encodesItself holds for a struct whose fields do not show its content, and whose methods do, such as a decimal number.
+func encodesItself(t reflect.Type) bool {
+	has := reflect.PointerTo(t).Implements
+	return (has(marshalers[1][0]) || has(marshalers[2][0])) && checkEmbedding(t) == nil && unhashedField(t, true, []reflect.Type{t}) != nil
+}
