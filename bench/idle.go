@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bolt"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/spout"
 )
@@ -78,9 +79,9 @@ func (c *common) idleGroup(cmd *cobra.Command, workers int) (err error) {
 			return errors.Join(t.Run(running, own), own.Close())
 		})
 	}
-	sleep(running, c.warmUp)
+	core.Sleep(running, c.warmUp)
 	before, err1 := store.load(running)
-	sleep(running, c.duration())
+	core.Sleep(running, c.duration())
 	after, err2 := store.load(running)
 	if err := errors.Join(err1, err2); err != nil {
 		return err

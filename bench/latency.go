@@ -9,6 +9,7 @@ import (
 	"github.com/HdrHistogram/hdrhistogram-go"
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/spout"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -88,7 +89,7 @@ func steady(began time.Time, rate float64) spout.Source[timed] {
 		for n := uint64(1); ; n++ {
 			due := time.Duration(float64(n) / rate * float64(time.Second))
 			if wait := due - time.Since(began); wait > 0 {
-				sleep(ctx, wait)
+				core.Sleep(ctx, wait)
 			}
 			if err := cursor.Emit(ctx, timed{payload, due, time.Since(began)}, n); err != nil {
 				return err

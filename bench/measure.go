@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/core"
 )
 
 // trial is a wired topology, and how to judge it.
@@ -75,10 +76,10 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 	if t.load != nil {
 		loading.Go(func() { t.load(running) })
 	}
-	sleep(running, c.warmUp)
+	core.Sleep(running, c.warmUp)
 	err = c.profiled(func() error {
 		before, err1 := t.sample(store.servers)
-		sleep(running, c.duration())
+		core.Sleep(running, c.duration())
 		after, err2 := t.sample(store.servers)
 		peak, err3 := peakMemory(workers...)
 		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak}
@@ -94,11 +95,4 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
 	}
 	return m, errors.Join(t.verify(stats.Completed), store.checkEmpty(ctx))
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/redisserver"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -47,7 +48,7 @@ func (p *partner) start(ctx context.Context, store string) (pid int, stop func()
 	if _, err := output.ReadString('\n'); err != nil {
 		return 0, nil, fmt.Errorf("the second worker did not start: %w", cmd.Wait())
 	}
-	sleep(ctx, partnerSettles)
+	core.Sleep(ctx, partnerSettles)
 	close(p.joined)
 	return cmd.Process.Pid, func() error {
 		return errors.Join(stdin.Close(), json.NewDecoder(output).Decode(p.theirs), cmd.Wait())

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/ops"
 )
 
@@ -35,7 +36,7 @@ func startTelemetry(ctx context.Context, sampling string) (_ []holdfast.RunOptio
 	}
 	ctx, stopScraping := context.WithCancel(ctx)
 	go func() {
-		for sleep(ctx, time.Second); ctx.Err() == nil; sleep(ctx, time.Second) {
+		for core.Sleep(ctx, time.Second); ctx.Err() == nil; core.Sleep(ctx, time.Second) {
 			telemetry.Metrics.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/metrics", nil))
 		}
 	}()

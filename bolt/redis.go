@@ -13,8 +13,8 @@ import (
 const entriesPerWrite = 1024
 
 // RedisStream returns a [Guarded] sink that adds each value to a Redis stream, as
-// the fields of an entry. It does not trim the stream. A value with no fields
-// becomes a dead letter.
+// the fields of an entry. It does not trim the stream, and an entry is as safe as that
+// Redis makes it. A value with no fields becomes a dead letter.
 func RedisStream(client redis.Cmdable, stream string) Bolt[map[string]string, None] {
 	return Guarded(Batch(entriesPerWrite, 0, func(ctx context.Context, items []Item[map[string]string]) error {
 		pipe, added := client.Pipeline(), make([]*redis.StringCmd, len(items))

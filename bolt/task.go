@@ -38,7 +38,7 @@ func PerTask[I, O any](open func(ctx context.Context, task *Task[O]) (Bolt[I, O]
 		own, its := task.hooks, handler.Hooks
 		handler.Hooks = core.Hooks[O]{
 			Start: its.Start, Ticks: slices.Concat(own.Ticks, its.Ticks), Flush: slices.Concat(own.Flush, its.Flush),
-			End: slices.Concat(own.End, its.End), Close: slices.Concat(own.Close, its.Close),
+			End: slices.Concat(own.End, its.End), Done: its.Done, Close: slices.Concat(own.Close, its.Close),
 		}
 		return handler, err
 	}})

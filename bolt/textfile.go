@@ -18,8 +18,8 @@ var errLineBreak = Permanent(errors.New("the value has a line break in it, and w
 // it once it is on disk. The name "-" is standard output. A value with a line
 // feed in it becomes a dead letter.
 //
-// A bounded run that starts from the beginning replaces the file. Any other run
-// appends, after removing a line that a crash cut short.
+// A bounded run that starts from the beginning replaces the file, at its first line or at its
+// end. Any other run appends, after removing a line that a crash cut short.
 func TextFile(path string) Bolt[string, None] { return textFiles([]string{path}) }
 
 // TextShards is [TextFile] with a task and a file for each shard, named as in
@@ -37,12 +37,9 @@ func TextShards(prefix string, shards int) Bolt[string, None] {
 
 func textFiles(paths []string) Bolt[string, None] {
 	open := func(_ context.Context, task core.Task) (handler core.Handler[string, None], _ error) {
-		var file linefile.File
+		file := &textFile{path: paths[task.Index]}
 		var lines []byte
-		handler.Start = append(handler.Start, func(start core.Start) error {
-			return file.Open(paths[task.Index], start.Fresh, start.Crashed)
-		})
-		handler.Close = append(handler.Close, file.Close)
+		handler.Start, handler.Done, handler.Close = append(handler.Start, file.start), file.replace, append(handler.Close, file.Close)
 		handler.Batch = &core.Batch[string]{Size: linesPerWrite, Write: func(_ context.Context, values []string, items core.Items) error {
 			lines = lines[:0]
 			for i, v := range values {
@@ -52,9 +49,41 @@ func textFiles(paths []string) Bolt[string, None] {
 					lines = append(append(lines, v...), '\n')
 				}
 			}
+			if err := file.replace(); err != nil {
+				return err
+			}
 			return file.Append(lines)
 		}}
 		return handler, nil
 	}
 	return seal(core.Bolt[string, None]{Open: open, Tasks: len(paths), Files: paths})
+}
+
+// textFile is one task's. It is not open for as long as it has an earlier run's content.
+type textFile struct {
+	linefile.File
+	path                string
+	superseded, crashed bool
+}
+
+func (f *textFile) start(start core.Start) error {
+	if start.Fresh {
+		if err := linefile.Supersede(f.path); err != nil {
+			return err
+		}
+	}
+	if f.superseded, f.crashed = start.Bounded && linefile.Superseded(f.path), start.Crashed; f.superseded {
+		return nil
+	}
+	return f.Open(f.path, f.crashed)
+}
+
+func (f *textFile) replace() (err error) {
+	if f.superseded {
+		if err = linefile.Replace(f.path); err == nil {
+			err = f.Open(f.path, f.crashed)
+		}
+		f.superseded = err != nil
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package bolt_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,6 +102,26 @@ func TestTextFileStartsCleanAndAppendsOnAResume(t *testing.T) {
 			t.Errorf("the file has %q", got)
 		}
 	})
+}
+
+func TestTheLastResultStaysUntilThereIsANewOne(t *testing.T) {
+	for line, want := range map[string]string{"new": "new\n", "": ""} {
+		path, store := filepath.Join(t.TempDir(), "out.txt"), replay.Memory()
+		add(t, path, "old\n")
+		run := func(verdict error) error {
+			topology := holdfast.New("test")
+			check := bolt.Filter(func(_ context.Context, v string) (bool, error) { return v != "", verdict })
+			holdfast.Bolt(holdfast.Bolt(holdfast.Spout(topology, "in", spout.Slice([]string{line})), "check", check), "write", bolt.TextFile(path))
+			return holdfasttest.Start(t, topology, store).Wait()
+		}
+		if err := run(bolt.Permanent(os.ErrInvalid)); !errors.Is(err, holdfast.ErrDeadLetters) || read(t, path) != "old\n" {
+			t.Errorf("after a run that failed, the file has %q: %v", read(t, path), err)
+		}
+		err := run(nil)
+		if files, _ := os.ReadDir(filepath.Dir(path)); err != nil || read(t, path) != want || len(files) != 1 {
+			t.Errorf("the file has %q, among %v: %v", read(t, path), files, err)
+		}
+	}
 }
 
 func TestAnEndlessTopologyNeverReplacesAFile(t *testing.T) {

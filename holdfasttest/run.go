@@ -16,7 +16,7 @@ import (
 // Call gives a bolt each value once, with no replay, and then the end of input.
 func Call[I, O any](tb testing.TB, b bolt.Bolt[I, O], values ...I) *Result[I, O] {
 	tb.Helper()
-	return run(tb, spout.Slice(values).WithoutReplay(), func(in holdfast.Stream[I]) holdfast.Stream[O] {
+	return RunSource(tb, spout.Slice(values).WithoutReplay(), func(in holdfast.Stream[I]) holdfast.Stream[O] {
 		return holdfast.Bolt(in, "bolt", b)
 	})
 }
@@ -26,14 +26,15 @@ func Call[I, O any](tb testing.TB, b bolt.Bolt[I, O], values ...I) *Result[I, O]
 // the run from finishing, and any other error fails the test.
 func Run[I, O any](tb testing.TB, values []I, wire func(holdfast.Stream[I]) holdfast.Stream[O], options ...holdfast.RunOption) *Result[I, O] {
 	tb.Helper()
-	return run(tb, spout.Slice(values), wire, options...)
+	return RunSource(tb, spout.Slice(values), wire, options...)
 }
 
 // ReplayAll is an option that replays each message once after it has completed,
 // as a crash might. The results of idempotent handlers are none the worse for it.
 func ReplayAll() holdfast.RunOption { return func(c *engine.Config) { c.ReplayAll = true } }
 
-func run[I, O any](tb testing.TB, source spout.Source[I], wire func(holdfast.Stream[I]) holdfast.Stream[O], options ...holdfast.RunOption) *Result[I, O] {
+// RunSource is [Run] for a bounded source of your own, such as a slice with EventTime. It replaces the source's callbacks.
+func RunSource[I, O any](tb testing.TB, source spout.Source[I], wire func(holdfast.Stream[I]) holdfast.Stream[O], options ...holdfast.RunOption) *Result[I, O] {
 	tb.Helper()
 	r := &Result[I, O]{tb: tb}
 	source = source.

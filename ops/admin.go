@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -19,7 +20,8 @@ var dashboard embed.FS
 // AdminConfig describes an [Admin].
 type AdminConfig struct {
 	// Token, if set, must come as a bearer token with each request for data.
-	// Without one, only requests from this machine to a loopback name are served.
+	// Without one, only requests from this machine to a loopback name are served. Set one
+	// behind a proxy, since that may make every request look so.
 	Token string
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
@@ -28,8 +30,9 @@ type AdminConfig struct {
 }
 
 // Admin serves the dashboard, the admin API, /metrics, /healthz and /readyz for
-// one topology. To mount it below a path, end that with a slash and strip it.
-// Pages of other sites can neither read nor drive it.
+// one topology. Pages of other sites can neither read nor drive it. To mount it below a path:
+//
+//	mux.Handle("/admin/", http.StripPrefix("/admin", admin))
 type Admin struct {
 	config  AdminConfig
 	run     atomic.Pointer[engine.Run]
@@ -89,8 +92,8 @@ func (a *Admin) guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 		switch {
-		case a.config.Token == "" && (!isLoopback(r.Host) || !isLoopback(r.RemoteAddr)):
-			writeError(w, http.StatusForbidden, "without a token, the admin API serves only this machine, under a loopback name")
+		case a.config.Token == "" && (!isLoopback(r.Host) || !isLoopback(r.RemoteAddr) || proxied(r)):
+			writeError(w, http.StatusForbidden, "without a token, the admin API serves only this machine, under a loopback name and through no proxy")
 		case a.config.Token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(a.config.Token)) != 1:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeError(w, http.StatusUnauthorized, "the admin token is wrong or missing")
@@ -98,6 +101,11 @@ func (a *Admin) guarded(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 		}
 	})
+}
+
+// proxied goes by the headers that proxies add, and by HTTP/1.0, which nginx speaks when it adds none.
+func proxied(r *http.Request) bool {
+	return !r.ProtoAtLeast(1, 1) || slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Real-Ip", "Via"}, func(name string) bool { return r.Header.Get(name) != "" })
 }
 
 // isLoopback takes a host, with or without a port.

@@ -271,6 +271,7 @@ func TestOnlyTheOperatorCanReadOrDriveTheAPI(t *testing.T) {
 		"a link that would pause":     {open, "GET", "/api/pause", nil, 404},
 		"a foreign host name":         {open, "GET", "/api/dead", func(r *http.Request) { r.Host = "rebound.example:7767" }, 403},
 		"another machine":             {open, "GET", "/metrics", func(r *http.Request) { r.RemoteAddr = "192.0.2.1:1" }, 403},
+		"a proxy on this machine":     {open, "GET", "/api/dead", func(r *http.Request) { r.Header.Set("X-Forwarded-For", "192.0.2.1") }, 403},
 		"no token":                    {locked, "GET", "/metrics", nil, 401},
 		"a wrong token":               {locked, "POST", "/api/pause", header("Authorization", "Bearer secre"), 401},
 		"the token":                   {locked, "GET", "/api/status", header("Authorization", "Bearer secret"), 200},

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/holdfast/holdfast/internal/engine"
@@ -91,20 +90,7 @@ func listDead(r *http.Request, run *engine.Run) (any, error) {
 	if err != nil || limit < 1 || limit > maxListed {
 		return nil, fmt.Errorf("%w: the limit must be from 1 to %d", errBadRequest, maxListed)
 	}
-	dead := status.DeadLetters{Letters: []status.Message{}}
-	trim := func() {
-		slices.SortFunc(dead.Letters, func(a, b status.Message) int { return b.Time.Compare(a.Time) })
-		dead.Letters = dead.Letters[:min(len(dead.Letters), limit)]
-	}
-	err = run.DeadLetters(r.Context(), func(letter replay.DeadLetter) bool {
-		dead.Total++
-		if dead.Letters = append(dead.Letters, inspect.Letter(letter)); len(dead.Letters) == 2*limit {
-			trim()
-		}
-		return true
-	})
-	trim()
-	return dead, err
+	return inspect.DeadLetters(r.Context(), run.Store(), limit, run.Partition())
 }
 
 func resolveDead(redrive bool) endpoint {

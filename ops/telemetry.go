@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -53,7 +54,8 @@ type Telemetry struct {
 // both providers the global ones. It obeys the standard OTEL_* variables, of which
 // OTEL_SERVICE_NAME overrides service. A collector that is down costs only spans.
 func StartTelemetry(ctx context.Context, service string) (*Telemetry, error) {
-	about, err := resource.New(ctx, resource.WithAttributes(semconv.ServiceName(service)), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	about, err := resource.New(ctx, resource.WithAttributes(semconv.ServiceName(service), semconv.ServiceInstanceID(uuid.NewString())),
+		resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
@@ -64,7 +66,7 @@ func StartTelemetry(ctx context.Context, service string) (*Telemetry, error) {
 	}
 	// With no endpoint named, it is only to be expected that no collector is there.
 	level, sometimes := slog.LevelDebug, &rate.Sometimes{Interval: time.Minute}
-	if setting("OTEL_EXPORTER_OTLP_ENDPOINT")+setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") != "" {
+	if hasEndpoint("TRACES") {
 		level = slog.LevelWarn
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
@@ -79,6 +81,18 @@ func StartTelemetry(ctx context.Context, service string) (*Telemetry, error) {
 // setting returns a variable whose letter case does not matter.
 func setting(name string) string { return strings.ToLower(strings.TrimSpace(os.Getenv(name))) }
 
+func hasEndpoint(signal string) bool {
+	return setting("OTEL_EXPORTER_OTLP_ENDPOINT")+setting("OTEL_EXPORTER_OTLP_"+signal+"_ENDPOINT") != ""
+}
+
+// unlessEndpoint is for the standard's default of plain HTTP on localhost, where Go's exporters would use TLS.
+func unlessEndpoint[Option any](signal string, insecure Option) []Option {
+	if hasEndpoint(signal) {
+		return nil
+	}
+	return []Option{insecure}
+}
+
 func (t *Telemetry) startTraces(ctx context.Context, about *resource.Resource) (err error) {
 	var sampler sdktrace.Sampler
 	if t.sampling, sampler, err = samplingFromEnv(); err != nil {
@@ -92,13 +106,11 @@ func (t *Telemetry) startTraces(ctx context.Context, about *resource.Resource) (
 	case kind != "" && kind != "otlp":
 		return fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
 	case protocol == "grpc":
-		exporter, err = otlptracegrpc.New(ctx)
+		exporter, err = otlptracegrpc.New(ctx, unlessEndpoint("TRACES", otlptracegrpc.WithInsecure())...)
 	case protocol != "" && protocol != "http/protobuf":
 		return fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf or grpc", protocol)
-	case setting("OTEL_EXPORTER_OTLP_ENDPOINT")+setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "":
-		exporter, err = otlptracehttp.New(ctx, otlptracehttp.WithInsecure()) // the standard's default is plain HTTP on localhost
 	default:
-		exporter, err = otlptracehttp.New(ctx)
+		exporter, err = otlptracehttp.New(ctx, unlessEndpoint("TRACES", otlptracehttp.WithInsecure())...)
 	}
 	if err != nil {
 		return err
@@ -129,7 +141,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, about *resource.Resource) 
 			}
 			options = append(options, metric.WithReader(reader))
 		case kind == "otlp":
-			exporter, err := otlpmetrichttp.New(ctx)
+			exporter, err := otlpmetrichttp.New(ctx, unlessEndpoint("METRICS", otlpmetrichttp.WithInsecure())...)
 			if err != nil {
 				return err
 			}

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -41,8 +42,10 @@ func open(ctx context.Context, address string, existing bool) (Store, error) {
 	case address == "" || likeAnAddress.MatchString(address):
 		return nil, errors.New(`the store's address must be a redis:// or rediss:// URL, a path, or "memory"`)
 	}
-	if _, err := os.Stat(fileIn(address)); err != nil && existing {
+	if info, err := os.Stat(fileIn(address)); err != nil && existing {
 		return nil, err
+	} else if existing && info.Size() == 0 {
+		return nil, fmt.Errorf("store %s: the file is empty", fileIn(address))
 	}
 	return File(address)
 }

@@ -33,7 +33,8 @@ type RedisOption struct{ acceptDataLoss bool }
 func AcceptDataLoss() RedisOption { return RedisOption{acceptDataLoss: true} }
 
 // Redis returns the store on a client of a single server, a Sentinel group or a
-// cluster. Closing the store leaves the client open.
+// cluster. Closing the store leaves the client open. Give the client ContextTimeoutEnabled,
+// or a server that has stopped answering is noticed only after its ReadTimeout and retries.
 //
 // A server that would lose data is refused with [ErrUnsafe]. Once a server has
 // been seen with a replica, a write to it counts only when a replica has it.

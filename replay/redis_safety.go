@@ -102,6 +102,9 @@ func (s *servers) checkAll(ctx context.Context) error {
 			}
 			return none, check(ctx, client)
 		case *redis.ClusterClient:
+			if client.Options().ReadOnly {
+				return none, errors.New("a store must not read from replicas: leave out ReadOnly, RouteByLatency and RouteRandomly")
+			}
 			return none, eachOwner(ctx, client, check)
 		}
 		return none, fmt.Errorf("a store needs a *redis.Client or a *redis.ClusterClient, and got a %T", s.client)

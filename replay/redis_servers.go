@@ -23,7 +23,7 @@ const (
 	replicaPatience = 500 * time.Millisecond
 )
 
-var errNoReplica = errors.New("no replica has confirmed the write: bring one back, or restart the worker to go on without")
+var errNoReplica = errors.New("no replica has confirmed the write: bring one back, or restart the worker to rely on the append-only file")
 
 // servers routes calls to the master that has their key. It picks the server
 // itself, so that a write and its WAIT share one connection.

@@ -27,6 +27,8 @@ var (
 
 // Store is a pending store. Its methods are safe for concurrent use. An error
 // never means that a call had no effect, so every call can be repeated.
+//
+// The methods are the engine's, and a later release may add to them. To wrap a store, embed it.
 type Store interface {
 	// Claim makes the holder of a token the partition's owner, and returns its
 	// epoch, which is higher than any before. Repeated with the current owner's

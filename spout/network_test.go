@@ -180,6 +180,22 @@ func TestTwoConsumersClaimWhatADeadOneLeft(t *testing.T) {
 	}
 }
 
+func TestAConsumerThatWaitsForRoomKeepsItsEntries(t *testing.T) {
+	const total = 300
+	server, ctx, entries := redisserver.ForTest(t), t.Context(), make(chan map[string]string, 10*total)
+	for i := range total {
+		must(t, server.Client.XAdd(ctx, &redis.XAddArgs{Stream: "in", Values: []any{"n", i}}).Err())
+	}
+	source := spout.RedisStream(server.Client, spout.ConsumerGroup{Stream: "in", Group: "group", ClaimAfter: 1500 * time.Millisecond})
+	w := forward(t, replay.Memory(), source.Rate(100), entries, holdfast.TasksOf("in", 2))
+	must(t, redisserver.Await(func() bool {
+		return len(entries) >= total && server.Client.XPending(ctx, "in", "group").Val().Count == 0
+	}))
+	if must(t, w.Stop()); len(entries) != total {
+		t.Errorf("%d entries became %d messages", total, len(entries))
+	}
+}
+
 func TestAnEntryIsNotAcknowledgedBeforeItIsStored(t *testing.T) {
 	server, ctx := redisserver.ForTest(t), t.Context()
 	store, entries := &unreliable{Store: replay.Memory()}, make(chan map[string]string, 1)

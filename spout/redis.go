@@ -42,6 +42,7 @@ type ConsumerGroup struct {
 //
 // An entry is acknowledged to Redis once it is in the pending store. The source
 // claims what dead consumers left unacknowledged, and outlasts outages of Redis.
+// After a crash between the two steps, an entry comes again as another message with the same id.
 // An entry beyond [MaxMessageBytes] is logged, and stays pending in the group.
 func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]string] {
 	return newSource(func(tasks int) (core.Plan[map[string]string], error) {
@@ -83,7 +84,8 @@ type consumer struct {
 
 func (c *consumer) createGroup(ctx context.Context) error {
 	err := c.client.XGroupCreateMkStream(ctx, c.Stream, c.Group, "0").Err()
-	if err != nil && !redis.HasErrorPrefix(err, "BUSYGROUP") {
+	// A Redis that is full refuses this even if the group exists. If it does not, a read says so.
+	if err != nil && !redis.HasErrorPrefix(err, "BUSYGROUP") && !redis.IsOOMError(err) {
 		return fmt.Errorf("group %q of Redis stream %q: %w", c.Group, c.Stream, err)
 	}
 	return nil
@@ -104,7 +106,7 @@ func (c *consumer) run(ctx context.Context) error {
 		if err != nil && ctx.Err() == nil {
 			c.caughtUp, c.ownFrom = false, ""
 			c.env.Warn("cannot read the Redis stream", "stream", c.Stream, "error", err)
-			sleep(ctx, firstPause)
+			core.Sleep(ctx, firstPause)
 		}
 		if err := c.store(ctx, entries); err != nil {
 			return errors.Join(err, c.leave(ctx))
@@ -145,21 +147,25 @@ func (c *consumer) read(ctx context.Context) (entries []redis.XMessage, err erro
 // store emits the entries, and notes those that the pending store has confirmed.
 // At a stop the rest stay with this consumer, for its return or another's claim.
 func (c *consumer) store(ctx context.Context, entries []redis.XMessage) (err error) {
+	if len(entries) == 0 {
+		return nil
+	}
+	defer c.hold(ctx, entries)()
 	var ids []string
 	for _, entry := range entries {
 		fields := make(map[string]string, len(entry.Values))
 		for name, value := range entry.Values {
 			fields[name], _ = value.(string)
 		}
-		if len(fields) > 0 { // or else it has been deleted since it was read
-			if _, err = c.in.Emit(continued(ctx, propagation.MapCarrier(fields)), entry.ID, 0, fields); errors.Is(err, ErrTooLarge) {
-				c.env.Warn("an entry is too large, and stays pending in Redis", "stream", c.Stream, "id", entry.ID, "error", err)
-				err = nil
-				continue
-			} else if err != nil {
-				err = fmt.Errorf("entry %s of Redis stream %q: %w", entry.ID, c.Stream, err)
-				break
-			}
+		if len(fields) == 0 {
+			c.env.Warn("an entry was trimmed or deleted from Redis before it could be stored", "stream", c.Stream, "id", entry.ID)
+		} else if _, err = c.in.Emit(continued(ctx, propagation.MapCarrier(fields)), entry.ID, 0, fields); errors.Is(err, ErrTooLarge) {
+			c.env.Warn("an entry is too large, and stays pending in Redis", "stream", c.Stream, "id", entry.ID, "error", err)
+			err = nil
+			continue
+		} else if err != nil {
+			err = fmt.Errorf("entry %s of Redis stream %q: %w", entry.ID, c.Stream, err)
+			break
 		}
 		ids = append(ids, entry.ID)
 	}
@@ -173,6 +179,21 @@ func (c *consumer) store(ctx context.Context, entries []redis.XMessage) (err err
 		c.stored = append(c.stored, ids...)
 	}
 	return errors.Join(err, unsynced)
+}
+
+// hold keeps claiming entries until it is released, so that a consumer that waits for room is not taken for dead.
+func (c *consumer) hold(ctx context.Context, entries []redis.XMessage) (release func()) {
+	ctx, release = context.WithCancel(ctx)
+	claim := &redis.XClaimArgs{Stream: c.Stream, Group: c.Group, Consumer: c.Consumer}
+	for _, entry := range entries {
+		claim.Messages = append(claim.Messages, entry.ID)
+	}
+	go func() {
+		for core.Sleep(ctx, max(c.ClaimAfter/4, time.Millisecond)) {
+			_ = c.client.XClaimJustID(ctx, claim).Err() // the next read reports an outage
+		}
+	}()
+	return release
 }
 
 func (c *consumer) acknowledge(ctx context.Context) (err error) {

@@ -44,7 +44,7 @@ func Socket(address string) Source[string] {
 				}
 				if ctx.Err() == nil {
 					env.Warn("connecting again", "address", address, "after", err)
-					sleep(ctx, pause)
+					core.Sleep(ctx, pause)
 				}
 			}
 			return ctx.Err()
@@ -71,11 +71,4 @@ func readSocket(ctx context.Context, address string, in core.Intake[string]) (li
 		}
 	}
 	return lines, io.EOF
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

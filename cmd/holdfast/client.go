@@ -42,13 +42,13 @@ func call[T any](ctx context.Context, a *app, path string, body any) (answer T, 
 	}
 	response, err := (&http.Client{Timeout: patience}).Do(request)
 	if err != nil {
-		return answer, fmt.Errorf("no worker answers (give --admin the address that it logged; inspect and where also take --store): %w", err)
+		return answer, fmt.Errorf("no worker answers (give --admin the address that it logged; inspect, where, dead list and dead show also take --store): %w", err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		var refusal struct{ Error string }
 		_ = json.NewDecoder(response.Body).Decode(&refusal) // the status is reported instead
-		return answer, errors.New(cmp.Or(refusal.Error, "the server answered "+response.Status))
+		return answer, errors.New(cmp.Or(refusal.Error, "the server answered "+response.Status+": if the dashboard is below a path, add that to --admin"))
 	}
 	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
 		return answer, fmt.Errorf("the server at %s is not a holdfast worker: %w", request.URL.Host, err)

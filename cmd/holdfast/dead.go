@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/internal/inspect"
 	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/replay"
 )
 
 func (a *app) deadCommand() *cobra.Command {
@@ -21,10 +23,12 @@ func (a *app) deadCommand() *cobra.Command {
 
 func (a *app) listCommand() *cobra.Command {
 	var limit int
-	cmd := &cobra.Command{
+	cmd := a.storeFlag(&cobra.Command{
 		Use: "list", Short: "List the latest dead letters", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			dead, err := call[status.DeadLetters](cmd.Context(), a, fmt.Sprint("dead?limit=", limit), nil)
+			dead, err := ask(cmd.Context(), a, fmt.Sprint("dead?limit=", limit), func(store replay.Store) (status.DeadLetters, error) {
+				return inspect.DeadLetters(cmd.Context(), store, max(limit, 0))
+			})
 			if err != nil {
 				return err
 			}
@@ -36,7 +40,7 @@ func (a *app) listCommand() *cobra.Command {
 				row(w, fmt.Sprintf("%d of %d", len(dead.Letters), dead.Total))
 			})
 		},
-	}
+	})
 	cmd.Flags().IntVar(&limit, "limit", 100, "how many to list, up to 10000")
 	return cmd
 }

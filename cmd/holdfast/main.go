@@ -48,7 +48,7 @@ func newCommand() *cobra.Command {
 	f.StringVar(&a.admin, "admin", "", "the `address` of the worker's dashboard (default $HOLDFAST_ADMIN, or "+status.DefaultAdmin+")")
 	f.StringVar(&a.token, "admin-token", "", "the worker's admin `token` (default $HOLDFAST_ADMIN_TOKEN)")
 	f.BoolVar(&a.json, "json", false, "print JSON")
-	root.AddCommand(a.inspectCommand(), a.whereCommand(), a.topCommand(), a.deadCommand(), a.pauseCommand("pause"), a.pauseCommand("resume"), &cobra.Command{
+	root.AddCommand(a.inspectCommand(), a.whereCommand(), a.topCommand(), a.deadCommand(), a.dropCommand(), a.pauseCommand("pause"), a.pauseCommand("resume"), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return show(a, cmd, map[string]string{"version": version()}, func(w io.Writer, _ map[string]string) { fmt.Fprintln(w, "holdfast", version()) })

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -137,6 +138,8 @@ func TestCommandsWithNoWorkerAlive(t *testing.T) {
 			must(t, errors.Join(s.worker.Stop(), s.store.Close()))
 			s.run(0, "inspect --store "+address, `run main: stopped, on worker \S+:\d+`, `orders +0 +\S+:\d+ +\d+ +5 +- +1 +1 +3\n`, "last error of orders/0")
 			s.run(0, "where order-2 --store "+address, "waiting for a retry")
+			s.run(0, "dead list --limit 2 --store "+address, "2 of 3")
+			s.run(1, "drop shop main --store "+address, "--fresh")
 			s.run(0, "dead show order-4 --store "+address, `"Cents": -4`)
 			s.run(1, "where order-1 --store "+address, "not in the store")
 			var contents status.Contents
@@ -151,6 +154,24 @@ func TestCommandsWithNoWorkerAlive(t *testing.T) {
 	s := &shop{t: t, url: ":" + port}
 	s.run(1, "top", "no worker answers")
 	s.run(1, "inspect --store typo.db", "typo.db: no such file")
+}
+
+func TestDropDeletesOneRun(t *testing.T) {
+	s, address := &shop{t: t}, t.TempDir()
+	store, err := replay.Open(t.Context(), address)
+	must(t, err)
+	for night := range 2 {
+		topology := holdfast.New("nightly")
+		holdfast.Bolt(holdfast.Spout(topology, "in", spout.Slice([]int{night})), "refuse", bolt.Sink(func(context.Context, int) error { return bolt.Permanent(errors.New("bad")) }))
+		if err := holdfasttest.Start(t, topology, store).Wait(); !errors.Is(err, holdfast.ErrDeadLetters) {
+			t.Fatal(err)
+		}
+	}
+	must(t, store.Close())
+	run := regexp.MustCompile(`input-\w+`).FindString(s.run(0, "inspect --store "+address).Stdout.String())
+	s.run(0, "drop nightly "+run+" --store "+address, "dropped run "+run)
+	s.run(1, "drop nightly "+run+" --store "+address, "has no run")
+	s.run(0, "dead list --store "+address, "1 of 1")
 }
 
 func TestStateAndWorkersAreShown(t *testing.T) {

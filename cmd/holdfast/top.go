@@ -54,7 +54,7 @@ func printStatus(w io.Writer, s status.Worker) {
 		row(w, "FAULTS ARE BEING INJECTED: "+s.Faults)
 	}
 	row(w)
-	row(w, "NAME", "TASKS", "ACKS/S", "ACKED", "FAILED", "WAITING", "DEAD", "BUSY", "P50", "P99", "")
+	printHeading(w)
 	for _, c := range s.Components {
 		printComponent(w, c)
 	}
@@ -71,9 +71,17 @@ func printStatus(w io.Writer, s status.Worker) {
 	for _, name := range slices.Sorted(maps.Keys(s.Counters)) {
 		row(w, fmt.Sprintf("%s: %d", name, s.Counters[name]))
 	}
+	if len(s.Failures) > 0 {
+		row(w)
+		row(w, "FAILED AT", "MESSAGE", "FAILURE")
+	}
 	for _, f := range s.Failures[:min(len(s.Failures), shownFailures)] {
 		row(w, when(f.Time), brief(f.MessageID), brief(describe(f.Failure)))
 	}
+}
+
+func printHeading(w io.Writer) {
+	row(w, "NAME", "TASKS", "ACKS/S", "ACKED", "FAILED", "WAITING", "DEAD", "BUSY", "P50", "P99", "")
 }
 
 func printComponent(w io.Writer, c status.Component) {

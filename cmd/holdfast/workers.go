@@ -33,6 +33,7 @@ func printShares(w io.Writer, workers []status.Member) {
 	for i := 0; len(workers) > 1 && i < len(workers); i++ {
 		row(w)
 		row(w, "on "+workers[i].Name+":")
+		printHeading(w)
 		for _, c := range workers[i].Components {
 			if c.Tasks > 0 {
 				printComponent(w, c)

@@ -41,7 +41,7 @@ func (b *Breaker) Do(call func() error) error {
 	_, err := b.circuit.Execute(func() (struct{}, error) {
 		called = true
 		err := call()
-		if err != nil {
+		if err != nil && !errors.Is(err, context.Canceled) {
 			b.cause.Store(&err)
 		}
 		return struct{}{}, err

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/core"
 )
 
 const (
@@ -18,12 +20,7 @@ const (
 func Persist(ctx context.Context, do func() error) error {
 	for deadline := time.Now().Add(callPatience); ; {
 		err := do()
-		if err == nil || Denied(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-time.After(callPause):
-		case <-ctx.Done():
+		if err == nil || Denied(err) || errors.Is(err, redis.ErrClosed) || time.Now().After(deadline) || !core.Sleep(ctx, callPause) {
 			return err
 		}
 	}

@@ -57,7 +57,7 @@ func New[T any]() (Codec[T], error) {
 		}
 	}
 	t := reflect.TypeFor[T]()
-	if _, ok := any(new(T)).(msgpMethods); ok {
+	if _, ok := any(new(T)).(msgpMethods); ok && checkEmbedding(t) == nil {
 		return msgpCodec[T](), nil
 	}
 	shape, err := inspect(t)

@@ -3,6 +3,7 @@ package codec_test
 import (
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"math/big"
 	"net/netip"
@@ -154,6 +155,10 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 		time.Time
 		Lost int
 	}
+	type wrapped struct {
+		*generated
+		Lost int
+	}
 	type skipped struct {
 		Token string `json:"-"`
 	}
@@ -168,6 +173,7 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 		"interface io.Reader":                       refusal[struct{ Body io.Reader }](),
 		"stored name of another field":              refusal[shadowed](),
 		"embeds time.Time":                          refusal[timed](),
+		"embeds *codec_test.generated":              refusal[wrapped](),
 		"field Token":                               refusal[skipped](),
 		"only one of MarshalText and UnmarshalText": refusal[struct{ Level *oneWay }](),
 		"outside the years":                         timeRefusal,
@@ -177,6 +183,25 @@ func TestWhatWouldNotSurviveIsRefused(t *testing.T) {
 		if !errors.Is(err, codec.ErrNotEncodable) || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)
 		}
+	}
+}
+
+type generated struct{}
+
+func (*generated) MarshalMsg(dst []byte) ([]byte, error)   { return dst, nil }
+func (*generated) UnmarshalMsg(src []byte) ([]byte, error) { return src, nil }
+
+func TestTheSchemaOfAnArrayOfFieldsHasTheirOrder(t *testing.T) {
+	before, _ := codec.New[struct {
+		_             struct{} `cbor:",toarray"`
+		Debit, Credit int
+	}]()
+	after, _ := codec.New[struct {
+		_             struct{} `cbor:",toarray"`
+		Credit, Debit int
+	}]()
+	if maps.Equal(before.Schema, after.Schema) {
+		t.Errorf("both are %v", after.Schema)
 	}
 }
 

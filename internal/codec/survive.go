@@ -17,7 +17,7 @@ const maxNesting = 1000
 
 const rootPath = "value"
 
-var timeType = reflect.TypeFor[time.Time]()
+var timeType, msgpType = reflect.TypeFor[time.Time](), reflect.TypeFor[msgpMethods]()
 
 // shape is what the codec must know of a type that survives encoding.
 type shape struct {
@@ -110,6 +110,8 @@ func (w *typeWalk) visitFields(t reflect.Type, path string) error {
 		fieldPath := path + "." + name
 		var err error
 		switch {
+		case field.Name == "_" && strings.Contains(tagOf(field), ",toarray"):
+			w.schema[path+"'s order"] = fieldOrder(t)
 		case field.Name == "_":
 		case field.Tag.Get("cbor") == "-":
 			w.mutable = true // so that a first attempt lacks the field as a replay does
@@ -131,6 +133,17 @@ func (w *typeWalk) visitFields(t reflect.Type, path string) error {
 		}
 	}
 	return nil
+}
+
+// fieldOrder is all that tells apart the fields of a struct that is stored as an array.
+func fieldOrder(t reflect.Type) string {
+	var names []string
+	for _, field := range reflect.VisibleFields(t) {
+		if name, _ := storedName(field); stored(field) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 func tagOf(field reflect.StructField) string {
@@ -157,7 +170,7 @@ func checkEmbedding(t reflect.Type) error {
 		return nil
 	}
 	for field := range t.Fields() {
-		if field.Anonymous && marshalsItself(field.Type) {
+		if field.Anonymous && (marshalsItself(field.Type) || field.Type.Implements(msgpType) || reflect.PointerTo(field.Type).Implements(msgpType)) {
 			return fmt.Errorf("%v embeds %v, whose own encoding would leave out the other fields: give it a name", t, field.Type)
 		}
 	}

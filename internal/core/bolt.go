@@ -47,13 +47,15 @@ type Hooks[O any] struct {
 	Ticks []Tick[O]
 	Flush []Hook[O]
 	End   []Hook[O]
+	// Done, if set, is called at the end of input. Unlike End, it needs nothing from memory.
+	Done  func() error
 	Close []func() error
 }
 
 // Start says how a run begins.
 type Start struct {
 	// Fresh means that a bounded run begins from the start of its input.
-	Fresh bool
+	Bounded, Fresh bool
 	// Crashed means that the run before this one did not come to a stop.
 	Crashed bool
 }

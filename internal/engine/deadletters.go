@@ -8,9 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/holdfast/holdfast/internal/group"
-	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/internal/telemetry"
+	"github.com/holdfast/holdfast/internal/inspect"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -23,18 +21,8 @@ func (r *Run) DeadLetters(ctx context.Context, yield func(replay.DeadLetter) boo
 	stored, err := r.store.Partitions(ctx, r.graph.Name)
 	units, more := r.unitsAmong(stored), true
 	for i := 0; more && err == nil && i < len(units); i++ {
-		set, _ := group.SplitUnit(units[i])
-		if strings.HasSuffix(set, journal.StateMark) {
-			continue
-		}
-		var head journal.Head
-		if head, _, err = journal.Load(ctx, r.reader(units[i]), journal.HeadKey, journal.Heads); err != nil {
-			break
-		}
-		id := tuple.NewID(head.UUID)
-		err = journal.Scan(ctx, r.reader(units[i]), journal.DeadKind, journal.Records.Decode, func(seq uint64, record journal.Record) bool {
-			id.Seq, id.Label = seq, record.Label
-			more = yield(record.Letter(id, set, telemetry.ReadStory(record.Trace).TraceID()))
+		err = inspect.Letters(ctx, r.reader(units[i]), func(letter replay.DeadLetter) bool {
+			more = yield(letter)
 			return more
 		})
 	}
@@ -96,9 +84,9 @@ func (r *Run) deadLettersError(ctx context.Context) error {
 	}
 	slices.Sort(named)
 	if more := dead - len(named); more > 0 {
-		named = append(named, fmt.Sprintf("\n  and %d more", more))
+		named = append(named, fmt.Sprintf("\n  and %d more, which `holdfast dead list --store ADDRESS` shows", more))
 	}
-	return fmt.Errorf("%w (%d, with %d tolerated); running again retries them:%s",
+	return fmt.Errorf("%w (%d, with %d tolerated); running again retries them, unless it follows a crash:%s",
 		ErrDeadLetters, dead, r.config.DeadLetters, strings.Join(named, ""))
 }
 

@@ -154,7 +154,7 @@ func (r *Run) decide(ctx context.Context, change func(*group.View)) error {
 			change(v)
 			return nil
 		})
-		if err == nil || !pause(ctx, retryPause) {
+		if err == nil || !core.Sleep(ctx, retryPause) {
 			return err
 		}
 	}

@@ -196,7 +196,7 @@ func (r *Run) follow(ctx context.Context, view *group.View) error {
 		return err
 	}
 	// Files that the run has been writing, through another worker or an earlier process, are appended to.
-	start := core.Start{Fresh: r.graph.bounded() && !overlap(entry.Outputs, r.outputs()), Crashed: len(view.Crashed) > 0}
+	start := core.Start{Bounded: r.graph.bounded(), Fresh: r.graph.bounded() && !overlap(entry.Outputs, r.outputs()), Crashed: len(view.Crashed) > 0}
 	if !start.Fresh && r.graph.bounded() && !r.graph.filesExist() {
 		return wrongToResume("a file with some of its results is gone")
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 )
@@ -38,7 +39,7 @@ func (r *Run) handOver(ctx context.Context) error {
 				return err
 			}
 		}
-		if !pause(ctx, reportEvery) {
+		if !core.Sleep(ctx, reportEvery) {
 			return ctx.Err()
 		}
 	}

@@ -84,7 +84,7 @@ func misfit(written, current map[string]string) string {
 	}
 	for _, path := range slices.Sorted(maps.Keys(written)) {
 		if kind, ok := current[path]; !ok {
-			return fmt.Sprintf("the stored %s is now renamed or removed", path)
+			return fmt.Sprintf("the stored %s is now renamed or removed, or this is an older version", path)
 		} else if kind != written[path] {
 			return fmt.Sprintf("the %s is stored as %s and now read as %s", path, written[path], kind)
 		}

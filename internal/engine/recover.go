@@ -61,7 +61,7 @@ func (r *Run) recover(ctx context.Context, evictions int) (kept inheritance, err
 	if err := r.checkManifest(ctx, earlier.Manifest, kept.manifest, units); err != nil {
 		return kept, err
 	}
-	if kept.Start = (core.Start{Fresh: r.graph.bounded() && (!some || !unfinished), Crashed: earlier.Starts > 0}); !kept.Fresh {
+	if kept.Start = (core.Start{Bounded: r.graph.bounded(), Fresh: r.graph.bounded() && (!some || !unfinished), Crashed: earlier.Starts > 0}); !kept.Fresh {
 		kept.outputs = earlier.Outputs
 	} else if err := r.startOver(ctx, stored); err != nil {
 		return kept, err
@@ -110,6 +110,12 @@ func (r *Run) startOver(ctx context.Context, stored []string) error {
 	// A crash before the run has begun must not leave a run that looks resumable.
 	if err := r.entry.amend(ctx, func(e *journal.Run) { e.Finished = true }); err != nil {
 		return err
+	}
+	others := slices.DeleteFunc(slices.Clone(stored), func(name string) bool {
+		return name == r.name || strings.Contains(name, "/") || !strings.HasPrefix(name, journal.InputMark)
+	})
+	if len(others) > 0 {
+		r.worker.Log.Info("the store also has runs on other inputs, which `holdfast inspect` shows and `holdfast drop` deletes", "runs", len(others))
 	}
 	return r.takeOverOutputs(ctx, stored)
 }
@@ -173,7 +179,7 @@ func (g Graph) runName() string {
 		return "main"
 	}
 	slices.Sort(inputs)
-	return "input-" + journal.Digest(strings.Join(inputs, " "))
+	return journal.InputMark + journal.Digest(strings.Join(inputs, " "))
 }
 
 // mustReread reports whether a bounded run cannot go on from its cursors: an

@@ -130,7 +130,7 @@ func (r *Run) passMarks(view *group.View, known map[string]source.Mark) {
 
 // keepFloors posts this worker's floors, once the store has them, and passes on those of all workers.
 func (r *Run) keepFloors(ctx context.Context) {
-	for len(r.states) > 0 && pause(ctx, floorsEvery) && r.postFloors(ctx) == nil {
+	for len(r.states) > 0 && core.Sleep(ctx, floorsEvery) && r.postFloors(ctx) == nil {
 		continue
 	}
 }
@@ -200,14 +200,4 @@ func (r *Run) allRunning(view *group.View) bool {
 		runners, _ := view.Runners(component)
 		return len(runners) == 0
 	})
-}
-
-// pause reports whether ctx is still going after a while.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

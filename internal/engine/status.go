@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/internal/inspect"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/replay"
 )
 
 // Status may be called once the run is ready.
@@ -110,6 +111,9 @@ func (r *Run) Pause(ctx context.Context, paused bool) error {
 	r.apply(view)
 	return nil
 }
+
+// Partition returns the run's own.
+func (r *Run) Partition() replay.Partition { return r.entry.Partition }
 
 // AtRest reports whether this worker goes by a group of some size, in which no partition is moving.
 func (r *Run) AtRest(members int) bool {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
@@ -106,7 +107,7 @@ func (r *Run) reconcile(ctx context.Context) {
 			r.fatal(err)
 			r.worker.Abort()
 		case err != nil:
-			pause(ctx, retryPause)
+			core.Sleep(ctx, retryPause)
 		default:
 			select {
 			case <-viewChanged:
@@ -152,7 +153,7 @@ func (r *Run) acquireUnit(ctx context.Context, view *group.View, unit string) {
 	case ctx.Err() != nil:
 	case r.shared() && errors.Is(err, replay.ErrFenced), r.ready.Load() && !journal.Final(err) && !errors.Is(err, source.ErrCannotResume):
 		r.worker.Warn(set, "a partition could not be taken over, and will be tried again", "error", err)
-		pause(ctx, retryPause)
+		core.Sleep(ctx, retryPause)
 	default:
 		r.fatal(err)
 		<-ctx.Done()
@@ -200,7 +201,7 @@ func (r *Run) releaseUnit(ctx context.Context, unit string, orderly bool) {
 
 // forget lets a unit be acquired again, by a view that is current. An older one could take it back from its rightful owner.
 func (r *Run) forget(ctx context.Context, unit string) {
-	for r.group.Sync(ctx) != nil && pause(ctx, retryPause) {
+	for r.group.Sync(ctx) != nil && core.Sleep(ctx, retryPause) {
 		continue
 	}
 	r.holdings.set(unit, 0)

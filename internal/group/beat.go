@@ -67,7 +67,7 @@ func (g *Group) sweep(ctx context.Context) error {
 		view, _ := g.View()
 		listens := true
 		for i := 0; err == nil && listens && i < len(view.Members); i++ {
-			listens, err = g.Hub.Listens(ctx, view.Members[i].ID)
+			listens, err = g.listens(ctx, view.Members[i].ID)
 		}
 		if err != nil || listens || time.Now().After(deadline) {
 			return err
@@ -81,7 +81,7 @@ func (g *Group) evict(ctx context.Context, ages map[ID]time.Duration, steady tim
 		if id == g.Self || steady < resubscribeGrace {
 			continue
 		}
-		listens, err := g.Hub.Listens(ctx, id)
+		listens, err := g.listens(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -108,6 +108,13 @@ func (g *Group) evict(ctx context.Context, ages map[ID]time.Duration, steady tim
 		}
 	}
 	return nil
+}
+
+// listens gives up soon, since the heartbeats wait for it, and the member's channel may be on a node that is frozen.
+func (g *Group) listens(ctx context.Context, id ID) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, min(callPatience, g.config.Lease/4))
+	defer cancel()
+	return g.Hub.Listens(ctx, id)
 }
 
 func (v *View) noteCrash(id ID, now int64) {

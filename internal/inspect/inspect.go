@@ -2,10 +2,12 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -56,7 +58,7 @@ func eachPartition(ctx context.Context, store replay.Store, topologies []string,
 		if err != nil {
 			return err
 		}
-		for _, name := range slices.Sorted(slices.Values(names)) {
+		for _, name := range slices.SortedFunc(slices.Values(names), inOrder) {
 			run, _, _ := strings.Cut(name, "/")
 			if err := visit(journal.Reader{Store: store, Partition: replay.Partition{Topology: topology, Name: name}}, run); err != nil {
 				return err
@@ -65,6 +67,18 @@ func eachPartition(ctx context.Context, store replay.Store, topologies []string,
 	}
 	return nil
 }
+
+// inOrder sorts the names of partitions so that 2 comes before 10.
+func inOrder(a, b string) int {
+	i, j := strings.LastIndexByte(a, '/')+1, strings.LastIndexByte(b, '/')+1
+	return cmp.Or(strings.Compare(a[:i], b[:j]), cmp.Compare(len(a), len(b)), strings.Compare(a, b))
+}
+
+// Running is the state of a run that has a worker whose heartbeat is younger than aliveFor.
+const (
+	Running  = "running"
+	aliveFor = 5 * time.Second
+)
 
 func describeRun(ctx context.Context, r journal.Reader, s *status.Run, worker string) error {
 	run, _, err := journal.LoadRun(ctx, r)
@@ -85,6 +99,9 @@ func describeRun(ctx context.Context, r journal.Reader, s *status.Run, worker st
 			return err
 		}
 		s.Workers = Members(view, ages)
+		if slices.ContainsFunc(s.Workers, func(m status.Member) bool { return m.Heartbeat != nil && *m.Heartbeat < aliveFor.Seconds() }) {
+			s.State = Running
+		}
 	}
 	return ctx.Err()
 }

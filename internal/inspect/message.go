@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"encoding/hex"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/fxamacker/cbor/v2"
@@ -56,6 +57,50 @@ func show(payload []byte) (text string) {
 		return text[:shownBytes] + "…"
 	}
 	return text
+}
+
+// DeadLetters lists the latest dead letters of some runs, or of all if none is named.
+func DeadLetters(ctx context.Context, store replay.Store, limit int, runs ...replay.Partition) (status.DeadLetters, error) {
+	dead := status.DeadLetters{Letters: []status.Message{}}
+	trim := func() {
+		slices.SortFunc(dead.Letters, func(a, b status.Message) int { return b.Time.Compare(a.Time) })
+		dead.Letters = dead.Letters[:min(len(dead.Letters), limit)]
+	}
+	var topologies []string
+	for _, run := range runs {
+		topologies = append(topologies, run.Topology)
+	}
+	err := eachPartition(ctx, store, topologies, func(r journal.Reader, run string) error {
+		if len(runs) > 0 && !slices.Contains(runs, replay.Partition{Topology: r.Partition.Topology, Name: run}) {
+			return nil
+		}
+		return Letters(ctx, r, func(letter replay.DeadLetter) bool {
+			dead.Total++
+			if dead.Letters = append(dead.Letters, Letter(letter)); len(dead.Letters) == 2*limit {
+				trim()
+			}
+			return true
+		})
+	})
+	trim()
+	return dead, err
+}
+
+// Letters yields the dead letters of a partition, if that is a source's.
+func Letters(ctx context.Context, r journal.Reader, yield func(replay.DeadLetter) bool) error {
+	source, _, _ := nameOf(r.Partition)
+	if _, isState := stateOf(r.Partition); isState || source == "" {
+		return nil
+	}
+	head, _, err := journal.Load(ctx, r, journal.HeadKey, journal.Heads)
+	if err != nil {
+		return err
+	}
+	id := tuple.NewID(head.UUID)
+	return journal.Scan(ctx, r, journal.DeadKind, journal.Records.Decode, func(seq uint64, record journal.Record) bool {
+		id.Seq, id.Label = seq, record.Label
+		return yield(record.Letter(id, source, telemetry.ReadStory(record.Trace).TraceID()))
+	})
 }
 
 // Where finds the stored messages with an id.

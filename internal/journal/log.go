@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -86,10 +87,7 @@ func (l *Log) Revise(ctx context.Context, w replay.Write, revise func(cause erro
 		if w, changed = revise(err); rolledBack && !changed {
 			return l.wrap(err)
 		}
-		revised = revised || changed
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if revised = revised || changed; !core.Sleep(ctx, wait) {
 			return l.wrap(err)
 		}
 	}

@@ -2,11 +2,15 @@ package journal
 
 import (
 	"context"
+	"strings"
 
 	"github.com/holdfast/holdfast/replay"
 )
 
 const runKey = "run"
+
+// InputMark begins the name of a run that is named after its inputs.
+const InputMark = "input-"
 
 var runs = NewFormat[Run]()
 
@@ -36,4 +40,29 @@ func (l *Log) SaveRun(ctx context.Context, run Run) error {
 // Clear deletes all the partition's entries.
 func (l *Log) Clear(ctx context.Context) error {
 	return l.Commit(ctx, replay.Write{Restore: true, Clear: true})
+}
+
+// DropRun deletes a run. It is first marked as finished, so that no half of it can be resumed.
+func DropRun(ctx context.Context, store replay.Store, run replay.Partition, warn func(message string, args ...any)) error {
+	entry, err := Claim(ctx, store, run, warn)
+	if err == nil {
+		err = entry.SaveRun(ctx, Run{Finished: true})
+	}
+	if err != nil {
+		return err
+	}
+	names, err := store.Partitions(ctx, run.Topology)
+	for _, name := range names {
+		var log *Log
+		if err != nil || !strings.HasPrefix(name, run.Name+"/") {
+			continue
+		}
+		if log, err = Claim(ctx, store, replay.Partition{Topology: run.Topology, Name: name}, warn); err == nil {
+			err = log.Clear(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return entry.Clear(ctx)
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 )
 
+const stdout = "-"
+
 // File is an open file of lines.
 type File struct {
 	file *os.File
@@ -18,11 +20,10 @@ type File struct {
 	torn bool
 }
 
-// Open opens a file, or standard output for "-". With replace it empties the
-// file. If the last line has no end, a crash is taken to have torn it and it is
-// removed, but without a crash it is somebody's text, and is ended.
-func (f *File) Open(path string, replace, crashed bool) (err error) {
-	if path == "-" {
+// Open opens a file, or standard output for "-". If the last line has no end, a crash is taken
+// to have torn it and it is removed, but without a crash it is somebody's text, and is ended.
+func (f *File) Open(path string, crashed bool) (err error) {
+	if path == stdout {
 		f.file = os.Stdout
 		return nil
 	}
@@ -32,8 +33,6 @@ func (f *File) Open(path string, replace, crashed bool) (err error) {
 	flags := os.O_RDWR | os.O_CREATE | os.O_APPEND
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		flags = os.O_WRONLY // or it would be the reader of its own pipe
-	} else if replace {
-		flags |= os.O_TRUNC
 	}
 	if f.file, err = os.OpenFile(path, flags, 0o666); err != nil {
 		return err

@@ -167,7 +167,7 @@ func (s *Share) read(p *partition, keys []string) ([][]byte, error) {
 			return values, err
 		}
 		w.Warn(s.bolt.name, "the store is not answering, so tuples wait for their state", "error", err)
-		sleep(w.Alive, readPause)
+		core.Sleep(w.Alive, readPause)
 	}
 }
 
@@ -242,12 +242,5 @@ func (s *Share) passivate(e *entry) {
 func (s *Share) PassivateAll() {
 	for e := s.memory.newest; e != nil; e = e.older {
 		s.passivate(e)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }

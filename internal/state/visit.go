@@ -130,7 +130,7 @@ func (s *Share) End() error {
 			return cmp.Or(err, s.bolt.worker.Alive.Err())
 		}
 		s.bolt.worker.Warn(s.bolt.name, "the store is not answering, so the results wait", "error", err)
-		if sleep(s.bolt.worker.Alive, readPause); !s.makeRoom() {
+		if core.Sleep(s.bolt.worker.Alive, readPause); !s.makeRoom() {
 			return err
 		}
 	}

@@ -11,7 +11,7 @@ type Contents struct {
 type Run struct {
 	Topology string `json:"topology"`
 	Name     string `json:"run"`
-	// State is "running or crashed", "stopped" or "finished". The store cannot tell whether its worker is alive.
+	// State is "running", "running or crashed", "stopped" or "finished". Only Redis can tell that a worker is alive.
 	State string `json:"state"`
 	// Worker is the latest to have run it.
 	Worker string `json:"worker"`

@@ -35,6 +35,9 @@ func bindHooks[O any](given core.Hooks[O], out core.Out[O]) (h hooks) {
 	for _, hook := range given.End {
 		h.end = append(h.end, bind(hook))
 	}
+	if given.Done != nil {
+		h.end = append(h.end, func(context.Context) error { return given.Done() })
+	}
 	h.closers = given.Close
 	return h
 }
