@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/window"
@@ -37,10 +39,12 @@ type fold[I any, K comparable, A, O any] struct {
 	version int64
 
 	// names and ranges say where the value at hand goes, and at is its time.
-	names  []string
+	names  [2]string
 	ranges [2]window.Range
 	at     core.Time
 	buffer []byte
+
+	_ cpu.CacheLinePad
 }
 
 func folding[I any, K comparable, A, O any](kind string, key func(I) K, create func() A, add func(A, I) A, merge func(a, b A) A, emit func(core.Emitter[O], Result[K, A])) Bolt[I, O] {
@@ -48,7 +52,7 @@ func folding[I any, K comparable, A, O any](kind string, key func(I) K, create f
 		create = func() (zero A) { return zero }
 	}
 	return stateful(key, func(spec core.State[I, O], run core.Circumstances, out core.Out[O]) (logic core.Logic[I], err error) {
-		f := &fold[I, K, A, O]{key: key, create: create, add: add, merge: merge, emit: emit, spec: spec, out: out}
+		f := &fold[I, K, A, O]{key: key, create: create, add: add, merge: merge, emit: emit, spec: spec, out: out, buffer: core.Scratch()}
 		if kind == joinKind && spec.Early != nil {
 			return logic, errors.New("a join has no early results")
 		}
@@ -110,7 +114,7 @@ func (f *fold[I, K, A, O]) checkAccumulators() {
 // locate finds the cells of a value, and its range in each.
 func (f *fold[I, K, A, O]) locate(c *core.Call, v I) ([]string, uint64) {
 	key := f.key(v)
-	name := f.keys.name(key)
+	name, cells := f.keys.name(key), 1
 	if f.at = c.Now; f.clock == core.EventClock {
 		f.at = c.Time
 	}
@@ -119,17 +123,15 @@ func (f *fold[I, K, A, O]) locate(c *core.Call, v I) ([]string, uint64) {
 		var block int64
 		block, f.ranges[0], f.ranges[1] = f.grid.Split(f.grid.Containing(f.at))
 		f.buffer = binary.BigEndian.AppendUint64(append(f.buffer[:0], name...), uint64(block))
-		if f.names = append(f.names[:0], borrow(f.buffer)); !f.ranges[1].Empty() {
-			f.buffer = binary.BigEndian.AppendUint64(append(f.buffer, name...), uint64(block+1))
-			f.names = append(f.names, borrow(f.buffer[len(f.buffer)/2:]))
+		if name = borrow(f.buffer); !f.ranges[1].Empty() {
+			f.buffer = binary.BigEndian.AppendUint64(append(f.buffer, name[:len(name)-blockBytes]...), uint64(block+1))
+			f.names[1], cells = borrow(f.buffer[len(name):]), 2
 		}
 	case f.gap > 0:
 		f.ranges[0] = window.Range{First: int64(f.at), Last: int64(f.at) + f.gap}
-		fallthrough
-	default:
-		f.names = append(f.names[:0], name)
 	}
-	return f.names, f.keys.hash(key)
+	f.names[0] = name
+	return f.names[:cells], f.keys.hash(key)
 }
 
 func (f *fold[I, K, A, O]) apply(c *core.Call, v I, cells []core.Cell) error {

@@ -30,12 +30,11 @@ func Keyed[I any, K comparable, S, O any](key func(I) K, handle func(ctx context
 		if err != nil {
 			return logic, err
 		}
-		var names [1]string
 		return core.Logic[I]{
 			Keys: func(_ *core.Call, v I) ([]string, uint64) {
 				own := key(v)
-				names[0] = k.keys.name(own)
-				return names[:], k.keys.hash(own)
+				k.names[0] = k.keys.name(own)
+				return k.names[:], k.keys.hash(own)
 			},
 			Apply: func(c *core.Call, v I, cells []core.Cell) error {
 				return cells[0].(*keyCell[K, S, O]).change(c, true, func(state *State[K, S]) error { return handle(c.Context, v, state, k.out) })
@@ -126,6 +125,7 @@ func (s *State[K, S]) setTimer(name string, clock core.Clock, at time.Time) {
 type keyed[K comparable, S, O any] struct {
 	KeyOptions[K, S, O]
 	keys  *keyCodec[K]
+	names [1]string
 	codec codec.Codec[S]
 	out   *Out[O]
 	timed bool

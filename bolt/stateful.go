@@ -7,6 +7,8 @@ import (
 	"time"
 	"unsafe"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 )
@@ -88,6 +90,8 @@ type keyCodec[K comparable] struct {
 	hash   func(K) uint64
 	key    K
 	buffer []byte
+
+	_ cpu.CacheLinePad
 }
 
 func newKeyCodec[K comparable]() (*keyCodec[K], error) {
@@ -98,7 +102,7 @@ func newKeyCodec[K comparable]() (*keyCodec[K], error) {
 	if !own.Plain && own.Schema["value"] != "its own encoding" {
 		return nil, fmt.Errorf("its key, of type %T, has a pointer, an interface or a field that is not stored, and would not be the same key after a restart", *new(K))
 	}
-	return &keyCodec[K]{Codec: own, hash: codec.Hasher(itself[K])}, nil
+	return &keyCodec[K]{Codec: own, hash: codec.Hasher(itself[K]), buffer: core.Scratch()}, nil
 }
 
 // name returns the stored form of a key, which is valid until the next call.

@@ -56,7 +56,7 @@ type Circumstances struct {
 
 // Logic is what one task does with values. The engine keeps its cells.
 type Logic[I any] struct {
-	// Keys names the cells that a value goes to, which are valid until the next
+	// Keys names the one or two cells that a value goes to, which are valid until the next
 	// call, and returns the hash of its key.
 	Keys func(c *Call, v I) (keys []string, hash uint64)
 	// Apply changes those cells. If it fails or panics, they must be as they were.
@@ -79,6 +79,10 @@ type Cells struct {
 	// Schema describes the stored cells, for the manifest.
 	Schema map[string]string
 }
+
+// Scratch returns an empty buffer for one task. A smaller one would share its cache line, and writing it for
+// each tuple would slow down the other tasks.
+func Scratch() []byte { return make([]byte, 0, 256) }
 
 // Clock is a kind of time.
 type Clock int

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -15,7 +17,9 @@ type Applier[I any] struct {
 	*Share
 	logic    core.Logic[I]
 	identity func(I) uint64
-	targets  []core.Cell
+	targets  [2]core.Cell
+
+	_ cpu.CacheLinePad
 }
 
 // NewApplier returns the applier of a share that has been attached.
@@ -80,16 +84,15 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 		return nil
 	}
 
-	a.targets = a.targets[:0]
-	for _, key := range keys {
+	for i, key := range keys {
 		e, err := s.use(p, key, trace)
 		if err != nil {
 			return err
 		}
-		a.targets = append(a.targets, e.cell)
+		a.targets[i] = e.cell
 	}
 	c.Horizon = max(c.Horizon, p.head.Watermark)
-	if err := a.logic.Apply(c, v, a.targets); err != nil {
+	if err := a.logic.Apply(c, v, a.targets[:len(keys)]); err != nil {
 		return err
 	}
 	if s.unconfirmed = s.unconfirmed[:0]; from.Time > p.head.Newest && from.Time <= c.Now+core.MaxSkew {

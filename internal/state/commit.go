@@ -19,8 +19,8 @@ const (
 	// A store spends far more on a cell than a task does on a tuple. So where the
 	// same cells change again and again, the next commit waits pausePerCell for each,
 	// up to maxPause, and has them once for many tuples. A cell of cellBytes counts twice.
-	pausePerCell = 8 * time.Microsecond
-	maxPause     = 100 * time.Millisecond
+	pausePerCell = 20 * time.Microsecond
+	maxPause     = 250 * time.Millisecond
 	cellBytes    = 128
 
 	// probeEvery is how soon an idle partition finds out that the store has rolled back.

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/status"
@@ -67,6 +69,8 @@ type Share struct {
 	figures status.State
 	orders  []func()
 	ordered atomic.Bool
+
+	_ cpu.CacheLinePad
 }
 
 // Attach gives the share its task, before the state is opened.
