@@ -14,7 +14,7 @@ import (
 )
 
 // A bucket has the tuples of bucketMessages consecutive messages. Each is an
-// entry: the low byte of its message's number, and the hash of its value.
+// entry: the low byte of its message's number, and the hash of its value with the lowest bit set.
 const (
 	bucketMessages = 256
 	entryBytes     = 1 + 8
@@ -54,6 +54,7 @@ type Record struct {
 	// obsolete are the keys of stored entries to be deleted.
 	obsolete  []string
 	nextChunk uint64
+	tuples    int
 }
 
 type bucketID struct {
@@ -95,13 +96,14 @@ func (s *bitset) has(i uint8) bool { return s[i/64]>>(i%64)&1 != 0 }
 func (s *bitset) add(i uint8)      { s[i/64] |= 1 << (i % 64) }
 
 // Repeats reports whether another delivery has already brought the tuple that has just come.
+// The lowest bit of a hash is ignored.
 func (r *Record) Repeats(d *Delivery, hash uint64) bool {
 	b, message := r.find(d), uint8(d.Seq)
 	if b == nil || b.runs[0].delivery == d.ID && !b.mixed.has(message) {
 		return false
 	}
 	b.tally(message)
-	return b.brought[arrival{message, d.ID, hash}] < b.most[arrival{message, 0, hash}]
+	return b.brought[arrival{message, d.ID, hash | 1}] < b.most[arrival{message, 0, hash | 1}]
 }
 
 // Add records a tuple that has been applied, or was found to be a repeat.
@@ -111,6 +113,7 @@ func (r *Record) Add(d *Delivery, hash uint64) {
 		b = r.newBucket(bucketID{d.Source, d.Seq / bucketMessages}, d.ID)
 	}
 	run := b.runOf(d.ID)
+	hash, r.tuples = hash|1, r.tuples+1
 	run.entries = binary.LittleEndian.AppendUint64(append(run.entries, message), hash)
 	if b.top = max(b.top, message); run != &b.runs[0] {
 		b.mixed.add(message)
@@ -198,7 +201,9 @@ func (r *Record) Trim(floorOf func(source uuid.UUID) (Floor, bool)) {
 		if b.loose && !b.changed && b.exceptions == hi-lo {
 			continue
 		}
+		before := b.tuples()
 		if b.exceptions = hi - lo; hi > lo && b.thin(floor.Except[lo:hi]) {
+			r.tuples -= before - b.tuples()
 			r.loosen(b)
 		} else {
 			r.drop(b)
@@ -231,11 +236,11 @@ func (b *bucket) thin(messages []uint64) bool {
 }
 
 // Tuples returns how many tuples are on record.
-func (r *Record) Tuples() (n int) {
-	for _, b := range r.buckets {
-		for _, run := range b.runs {
-			n += len(run.entries) / entryBytes
-		}
+func (r *Record) Tuples() int { return r.tuples }
+
+func (b *bucket) tuples() (n int) {
+	for _, run := range b.runs {
+		n += len(run.entries) / entryBytes
 	}
 	return n
 }

@@ -2,6 +2,7 @@ package applied
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
@@ -24,9 +25,10 @@ func TestARecordAgreesWithPlainCountsThroughSavesLoadsAndTrims(t *testing.T) {
 		r, store, brought := new(Record), stored{}, map[tuple]int{}
 		seqs, floors := []uint64{0, 1, 2, 255, 256, 257, 600}, map[uuid.UUID]Floor{}
 		source := rapid.SampledFrom([]uuid.UUID{{1}, {2}})
+		hashes := rapid.SampledFrom([]uint64{0, 2 * dictionarySlots, math.MaxUint64}) // two share a slot
 		trim := func() { r.Trim(func(source uuid.UUID) (Floor, bool) { return floors[source], true }) }
 		arrive := func(t *rapid.T) {
-			in := tuple{Delivery{source.Draw(t, "source"), rapid.SampledFrom(seqs).Draw(t, "seq"), rapid.Uint64Max(2).Draw(t, "id")}, rapid.Uint64Max(1).Draw(t, "hash")}
+			in := tuple{Delivery{source.Draw(t, "source"), rapid.SampledFrom(seqs).Draw(t, "seq"), rapid.Uint64Max(2).Draw(t, "id")}, hashes.Draw(t, "hash")}
 			if floors[in.Source].Settled(in.Seq) {
 				return
 			}
@@ -70,7 +72,7 @@ func TestARecordAgreesWithPlainCountsThroughSavesLoadsAndTrims(t *testing.T) {
 		})
 		floors = map[uuid.UUID]Floor{{1}: {Below: 1000}, {2}: {Below: 1000}}
 		trim()
-		if store.save(r); len(store) > 0 || r.Tuples() > 0 {
+		if store.save(r); len(store) > 0 || r.Tuples() != 0 {
 			t.Fatalf("%d tuples and the entries %v are left", r.Tuples(), slices.Collect(maps.Keys(store)))
 		}
 	})
@@ -85,7 +87,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add(store["0"][1:], true)
 	f.Fuzz(func(t *testing.T, body []byte, loose bool) {
 		var r Record
-		if r.Load(map[bool]string{true: loosePrefix, false: "1"}[loose], body) == nil && r.Tuples()*entryBytes > len(body) {
+		if r.Load(map[bool]string{true: loosePrefix, false: "1"}[loose], body) == nil && r.Tuples()*3 > len(body) {
 			t.Fatalf("%d bytes gave %d tuples", len(body), r.Tuples())
 		}
 	})

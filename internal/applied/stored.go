@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +18,7 @@ import (
 // loose: an entry of its own, which overrides the bucket's parts of any chunk.
 //
 // Both are a run of parts. A part is a source's UUID, and then a bucket's index, a
-// delivery and a number of entries, each in 8 bytes, and then those entries.
+// delivery and a number of entries, each in 8 bytes, and then those entries, shortened by a dictionary.
 const (
 	partHeaderBytes = len(uuid.UUID{}) + 3*8
 	loosePrefix     = "loose/"
@@ -47,7 +46,7 @@ func (r *Record) Save(remove func(key string), begin func(size int) []byte, put 
 		case r.buckets[b.bucketID] != b:
 		case b.loose:
 			b.unsave()
-			put(b.key(), b.appendNew(begin(b.newBytes())))
+			put(b.key(), b.appendNew(begin(b.newBytes()), new(dictionary)))
 		default:
 			chunked, size = append(chunked, b), size+b.newBytes()
 		}
@@ -56,8 +55,9 @@ func (r *Record) Save(remove func(key string), begin func(size int) []byte, put 
 		return
 	}
 	c, body := &chunk{strconv.FormatUint(r.nextChunk, 16), len(chunked)}, begin(size)
+	var seen dictionary
 	for _, b := range chunked {
-		body, b.chunks = b.appendNew(body), append(b.chunks, c)
+		body, b.chunks = b.appendNew(body, &seen), append(b.chunks, c)
 	}
 	r.nextChunk++
 	put(c.key, body)
@@ -70,7 +70,7 @@ func (b *bucket) newBytes() (n int) {
 	return n
 }
 
-func (b *bucket) appendNew(dst []byte) []byte {
+func (b *bucket) appendNew(dst []byte, seen *dictionary) []byte {
 	for i := range b.runs {
 		run := &b.runs[i]
 		if entries := run.entries[run.saved:]; len(entries) > 0 {
@@ -78,7 +78,7 @@ func (b *bucket) appendNew(dst []byte) []byte {
 			for _, n := range [...]uint64{b.index, run.delivery, uint64(len(entries) / entryBytes)} {
 				dst = binary.LittleEndian.AppendUint64(dst, n)
 			}
-			dst, run.saved = append(dst, entries...), len(run.entries)
+			dst, run.saved = seen.shorten(dst, entries), len(run.entries)
 		}
 	}
 	return dst
@@ -110,6 +110,7 @@ func (r *Record) drop(b *bucket) {
 	if r.leaveChunks(b); b.loose {
 		r.obsolete = append(r.obsolete, b.key())
 	}
+	r.tuples -= b.tuples()
 	if delete(r.buckets, b.bucketID); r.last == b {
 		r.last = nil
 	}
@@ -139,8 +140,9 @@ func (r *Record) Load(key string, body []byte) error {
 		r.nextChunk = max(r.nextChunk, number+1)
 		defer r.release(c)
 	}
+	var seen dictionary
 	for parts := (field.Reader{Rest: body}); len(parts.Rest) > 0; {
-		id, part := readPart(&parts)
+		id, part := readPart(&parts, &seen)
 		if parts.Err != nil {
 			return errMalformed
 		}
@@ -155,6 +157,7 @@ func (r *Record) Load(key string, body []byte) error {
 		}
 		if b.loose == loose {
 			b.load(part)
+			r.tuples += len(part.entries) / entryBytes
 		}
 		if !b.loose && !slices.Contains(b.chunks, c) {
 			b.chunks, c.buckets = append(b.chunks, c), c.buckets+1
@@ -163,10 +166,10 @@ func (r *Record) Load(key string, body []byte) error {
 	return nil
 }
 
-func readPart(r *field.Reader) (id bucketID, part run) {
+func readPart(r *field.Reader, seen *dictionary) (id bucketID, part run) {
 	copy(id.source[:], r.Bytes(uint64(len(id.source))))
 	id.index, part.delivery = r.Word(), r.Word()
-	part.entries = r.Bytes(min(r.Word(), math.MaxUint32) * entryBytes)
+	part.entries = seen.expand(r, r.Word())
 	return id, part
 }
 

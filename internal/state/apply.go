@@ -78,14 +78,18 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 	if a.identity != nil && from.Replayable {
 		hash = a.identity(v)
 	}
-	if hash += from.Position; from.Replayable && p.record.Repeats(&from.Delivery, hash) {
+	if from.Position != 0 {
+		// Where positions count the messages, the difference is constant, and equal values keep equal hashes.
+		hash += (from.Position - from.Seq) << 1
+	}
+	if from.Replayable && p.record.Repeats(&from.Delivery, hash) {
 		s.repeats++
 		p.record.Add(&from.Delivery, hash)
 		return nil
 	}
 
 	for i, key := range keys {
-		e, err := s.use(p, key, trace)
+		e, err := s.use(p, key, keyHash, trace)
 		if err != nil {
 			return err
 		}
@@ -105,13 +109,16 @@ func (a *Applier[I]) Apply(ctx context.Context, v I, from *worker.Provenance, tr
 }
 
 // use readies the cell of a key for a tuple.
-func (s *Share) use(p *partition, key string, trace *batch.Trace) (e *entry, err error) {
-	if e = p.entries[key]; e == nil || !e.dirty {
+func (s *Share) use(p *partition, key string, keyHash uint64, trace *batch.Trace) (e *entry, err error) {
+	recent := &p.recent[keyHash&uint64(len(p.recent)-1)]
+	if e = *recent; e == nil || !e.dirty || e.key != key {
 		if e, err = s.activate(p, key); err != nil {
 			return nil, err
 		}
-		s.touch(e)
-		s.memory.use(e, s.call.Now)
+		if *recent = e; !e.dirty {
+			s.touch(e)
+			s.memory.use(e, s.call.Now)
+		}
 	}
 	if s.current = e; trace != nil {
 		s.noteTraced(e, trace)

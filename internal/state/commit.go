@@ -58,7 +58,7 @@ func (s *Share) commit() bool {
 		return false
 	}
 	s.mu.Lock()
-	r.acks, s.acks, s.flight = s.acks, make([]tuple.Anchor, 0, len(s.acks)), r
+	r.acks, s.acks, s.spareAcks, s.flight = s.acks, s.spareAcks[:0], nil, r
 	s.mu.Unlock()
 	if len(r.writes) == 0 {
 		s.write(s.bolt.worker.Alive, r)
@@ -220,6 +220,7 @@ func (s *Share) landed() bool {
 	if s.flight = nil; r.err() != nil {
 		s.acks = append(s.acks, r.acks...)
 	}
+	s.spareAcks = r.acks
 	s.mu.Unlock()
 	for _, w := range r.writes {
 		s.conclude(w)

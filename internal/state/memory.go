@@ -21,12 +21,14 @@ const (
 // entry is a cell's place in memory. The cell is active, or there as it was
 // stored, or only in the store, or known not to exist.
 type entry struct {
+	// What each tuple reads is in one cache line, and short holds the key if it fits.
 	cell  core.Cell
+	key   string
+	short [19]byte
 	dirty bool
 	bytes int32 // zero unless it is listed
 
 	partition *partition
-	key       string
 	body      []byte
 	// sum is the hash of the stored value, or zero if there is none.
 	sum uint64

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/bits"
 	"strings"
+	"unsafe"
 
 	"github.com/google/uuid"
 	"github.com/zeebo/xxh3"
@@ -16,6 +18,9 @@ import (
 	"github.com/holdfast/holdfast/replay"
 )
 
+// recentEntries is shared among the partitions of a bolt.
+const recentEntries = 1 << 16
+
 // partition is the part of a state that is written as one.
 type partition struct {
 	index int
@@ -24,6 +29,8 @@ type partition struct {
 
 	// entries has the cells that are in memory, and those that have timers.
 	entries map[string]*entry
+	// recent spares most tuples the map, by the hash that their key has already. Of its entries, only the dirty are sure to be current.
+	recent []*entry
 	// whole says that every stored cell is in memory.
 	whole bool
 	// stored and timed count the cells that are in the store, and those of them that have timers.
@@ -54,6 +61,7 @@ func (b *Bolt) recover(ctx context.Context, part string, terms source.Terms) (*p
 		return nil, err
 	}
 	p := &partition{index: terms.Index, log: log, entries: map[string]*entry{}, whole: true, preloaded: terms.Ended, layout: terms.Layout}
+	p.recent = make([]*entry, recentEntries>>bits.Len(uint(b.settings.Partitions-1)))
 	for _, s := range b.outputs {
 		p.outboxes = append(p.outboxes, &outbox{name: s.Name(), feed: s.Feed(part)})
 	}
@@ -127,7 +135,12 @@ func (p *partition) loadOutbox(stored replay.Entry) error {
 }
 
 func (p *partition) add(key string) *entry {
-	e := &entry{partition: p, key: strings.Clone(key)}
+	e := &entry{partition: p}
+	if len(key) <= len(e.short) {
+		e.key = unsafe.String(&e.short[0], copy(e.short[:], key))
+	} else {
+		e.key = strings.Clone(key)
+	}
 	p.entries[e.key] = e
 	return e
 }

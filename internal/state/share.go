@@ -63,12 +63,12 @@ type Share struct {
 	repeats, commits, doubts        int64
 
 	// mu guards changes to these against the census and the status.
-	mu      sync.Mutex
-	acks    []tuple.Anchor
-	flight  *round
-	figures status.State
-	orders  []func()
-	ordered atomic.Bool
+	mu              sync.Mutex
+	acks, spareAcks []tuple.Anchor
+	flight          *round
+	figures         status.State
+	orders          []func()
+	ordered         atomic.Bool
 
 	_ cpu.CacheLinePad
 }
