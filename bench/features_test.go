@@ -75,7 +75,7 @@ func payments(b *testing.B, cards int) spout.Source[payment] {
 		names[i] = "card-" + strconv.Itoa(i)
 	}
 	return generated(b, func(n uint64) payment {
-		return payment{time.Unix(1_800_000_000, int64(n)*int64(eventSpacing)), names[n*7919%uint64(cards)], "a shop", int64(n % 9999)}
+		return payment{time.Unix(1_700_000_000, int64(n)*int64(eventSpacing)), names[n*7919%uint64(cards)], "a shop", int64(n % 9999)}
 	})
 }
 

@@ -100,6 +100,11 @@ func TestSizesCountWhatAValuePointsTo(t *testing.T) {
 		{size(string(body)), large},
 		{size([]string{string(body), string(body)}), 2 * large},
 		{size(page{Parts: []*struct{ Body []byte }{{body}, nil}, note: string(body)}), 2 * large},
+		{size(struct {
+			At    time.Time
+			A     string
+			Inner struct{ _, B string }
+		}{A: string(body), Inner: struct{ _, B string }{B: string(body)}}), 2 * large},
 		{size[any](body), large},
 		{size(loop), 0},
 	} {

@@ -1,6 +1,9 @@
 package codec
 
-import "reflect"
+import (
+	"reflect"
+	"unsafe"
+)
 
 const (
 	// sizeDepth is how many references deep an estimate looks. It ends cycles.
@@ -26,7 +29,36 @@ func Sizer[T any]() func(*T) int {
 	if size == nil {
 		return nil
 	}
+	if offsets, only := stringsIn(reflect.TypeFor[T](), 0); only {
+		return func(v *T) (bytes int) {
+			for _, offset := range offsets {
+				bytes += len(*(*string)(unsafe.Add(unsafe.Pointer(v), offset)))
+			}
+			return bytes
+		}
+	}
 	return func(v *T) int { return size(reflect.ValueOf(v).Elem()) }
+}
+
+// stringsIn returns where a type has strings, and whether it points to nothing else. Most
+// structs are such, and are weighed at each hop without reflection.
+func stringsIn(t reflect.Type, base uintptr) (offsets []uintptr, only bool) {
+	switch {
+	case t.Kind() == reflect.String:
+		return []uintptr{base}, true
+	case sizerOf(t, sizeDepth) == nil:
+		return nil, true
+	case t.Kind() != reflect.Struct:
+		return nil, false
+	}
+	for field := range t.Fields() {
+		inner, only := stringsIn(field.Type, base+field.Offset)
+		if !only {
+			return nil, false
+		}
+		offsets = append(offsets, inner...)
+	}
+	return offsets, true
 }
 
 type sizer func(reflect.Value) int

@@ -17,6 +17,10 @@ func hasOffsetSeconds(t time.Time) bool {
 
 // beyondRFC3339 holds for a time whose year has more than four digits.
 func beyondRFC3339(t time.Time) bool {
+	const yearOne, year9999 = -62135596800, 253370764800
+	if seconds := t.Unix(); seconds >= yearOne && seconds < year9999 {
+		return false
+	}
 	return t.Year() < 0 || t.Year() > 9999 || hasOffsetSeconds(t) && beyondRFC3339(t.UTC())
 }
 

@@ -299,9 +299,9 @@ func (p *partition[T]) take() *segment[T] {
 	if last := len(p.spare) - 1; last >= 0 {
 		s, p.spare = p.spare[last], p.spare[:last]
 	}
-	if in.sparse() {
-		// One held message must not pin a buffer that was grown for thousands.
-		s.contents = in.clone()
+	if in.sparse(in.n, len(in.data)) || s.room() < in.n {
+		// One held message must not pin a buffer that was grown for thousands, nor the intake have to grow another.
+		s.copy(&in.contents)
 		in.reset()
 	} else {
 		s.contents, in.contents = in.contents, s.contents

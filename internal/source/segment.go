@@ -1,7 +1,6 @@
 package source
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -119,17 +118,24 @@ func (c *contents[T]) only(i int, size func(*T) int) (one contents[T]) {
 	return one
 }
 
-// sparse reports whether the buffers are far larger than what they hold.
-func (c *contents[T]) sparse() bool {
+// room is how many messages the buffers hold.
+func (c *contents[T]) room() int { return max(cap(c.values), cap(c.ends)) }
+
+// sparse reports whether the buffers are far larger than some messages need.
+func (c *contents[T]) sparse(n, encodedBytes int) bool {
 	const slack = 4
-	return cap(c.values)+cap(c.ends) > slack*c.n+16 || cap(c.data) > slack*len(c.data)+4096
+	return c.room() > slack*n+16 || cap(c.data) > slack*encodedBytes+4096
 }
 
-func (c *contents[T]) clone() contents[T] {
-	return contents[T]{
-		c.n, c.bytes,
-		slices.Clone(c.values), slices.Clone(c.data), slices.Clone(c.ends),
-		slices.Clone(c.labels), slices.Clone(c.positions), c.stories, slices.Clone(c.stamps),
+// copy fills empty contents, in their own buffers if those suit.
+func (c *contents[T]) copy(from *contents[T]) {
+	if c.sparse(from.n, len(from.data)) {
+		*c = contents[T]{}
+	}
+	*c = contents[T]{
+		from.n, from.bytes,
+		append(c.values, from.values...), append(c.data, from.data...), append(c.ends, from.ends...),
+		append(c.labels, from.labels...), append(c.positions, from.positions...), from.stories, append(c.stamps, from.stamps...),
 	}
 }
 
