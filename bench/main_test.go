@@ -33,7 +33,11 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 		"throughput submit --submitters 8":                 throughputKeys,
 		"recovery --messages 500":                          "completed_ms messages ready_ms store",
 		"throughput wordcount --telemetry default":         throughputKeys,
-		"idle": "core_percent",
+		"throughput exact":                                 throughputKeys,
+		"throughput keyed --window counting --keys 1":      throughputKeys,
+		"throughput wordcount2":                            throughputKeys,
+		"throughput chain2":                                throughputKeys,
+		"idle":                                             "core_percent",
 	} {
 		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")
 		p := proctest.Command{Args: args, Env: []string{"CORPUS=" + text}}.Start(t).Want(0)

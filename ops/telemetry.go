@@ -86,11 +86,12 @@ func hasEndpoint(signal string) bool {
 }
 
 // unlessEndpoint is for the standard's default of plain HTTP on localhost, where Go's exporters would use TLS.
-func unlessEndpoint[Option any](signal string, insecure Option) []Option {
+// Most often nothing listens there, and retries would only hold up the end of each run.
+func unlessEndpoint[Option any](signal string, options ...Option) []Option {
 	if hasEndpoint(signal) {
 		return nil
 	}
-	return []Option{insecure}
+	return options
 }
 
 func (t *Telemetry) startTraces(ctx context.Context, about *resource.Resource) (err error) {
@@ -106,11 +107,11 @@ func (t *Telemetry) startTraces(ctx context.Context, about *resource.Resource) (
 	case kind != "" && kind != "otlp":
 		return fmt.Errorf("OTEL_TRACES_EXPORTER is %q, and must be otlp or none", kind)
 	case protocol == "grpc":
-		exporter, err = otlptracegrpc.New(ctx, unlessEndpoint("TRACES", otlptracegrpc.WithInsecure())...)
+		exporter, err = otlptracegrpc.New(ctx, unlessEndpoint("TRACES", otlptracegrpc.WithInsecure(), otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}))...)
 	case protocol != "" && protocol != "http/protobuf":
 		return fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL is %q, and must be http/protobuf or grpc", protocol)
 	default:
-		exporter, err = otlptracehttp.New(ctx, unlessEndpoint("TRACES", otlptracehttp.WithInsecure())...)
+		exporter, err = otlptracehttp.New(ctx, unlessEndpoint("TRACES", otlptracehttp.WithInsecure(), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))...)
 	}
 	if err != nil {
 		return err
@@ -141,7 +142,7 @@ func (t *Telemetry) startMetrics(ctx context.Context, about *resource.Resource) 
 			}
 			options = append(options, metric.WithReader(reader))
 		case kind == "otlp":
-			exporter, err := otlpmetrichttp.New(ctx, unlessEndpoint("METRICS", otlpmetrichttp.WithInsecure())...)
+			exporter, err := otlpmetrichttp.New(ctx, unlessEndpoint("METRICS", otlpmetrichttp.WithInsecure(), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{}))...)
 			if err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,8 +19,22 @@ var fenceKey, entriesKey = []byte("fence"), []byte("entries")
 
 const placeBytes = 4
 
-func place(p Partition, key string) []byte {
-	return binary.LittleEndian.AppendUint32(nil, crc32.ChecksumIEEE(fmt.Appendf(nil, "%s\x00%s\x00%s", p.Topology, p.Name, key)))
+// places is the checksum of what the places of one partition have in common.
+type places uint32
+
+func placesOf(p Partition) places {
+	return places(crc32.ChecksumIEEE([]byte(p.Topology + "\x00" + p.Name + "\x00")))
+}
+
+func (p places) of(key []byte) uint32 { return crc32.Update(uint32(p), crc32.IEEETable, key) }
+
+func (p places) begin(dst, key []byte) []byte {
+	return binary.LittleEndian.AppendUint32(dst, p.of(key))
+}
+
+// matches reports whether a stored value, with something after its checksum, belongs under a key.
+func (p places) matches(key, stored []byte) bool {
+	return len(stored) > placeBytes && binary.LittleEndian.Uint32(stored) == p.of(key)
 }
 
 func bucketOf(tx *bbolt.Tx, p Partition) *bbolt.Bucket {
@@ -44,7 +59,7 @@ func readFence(tx *bbolt.Tx, p Partition) (f fence, err error) {
 		return f, nil
 	}
 	stored := bucket.Get(fenceKey)
-	if len(stored) < placeBytes+16 || string(stored[:placeBytes]) != string(place(p, string(stored[placeBytes:]))) {
+	if len(stored) < placeBytes+16 || !placesOf(p).matches(stored[placeBytes:], stored) {
 		return f, fmt.Errorf("%w: the owner of partition %q", ErrDamaged, p.Name)
 	}
 	body := stored[placeBytes:]
@@ -62,7 +77,7 @@ func writeFence(tx *bbolt.Tx, p Partition, f fence) error {
 	}
 	_, err = bucket.CreateBucketIfNotExists(entriesKey)
 	body := append(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, f.epoch), f.seq), f.token...)
-	return errors.Join(err, bucket.Put(fenceKey, append(place(p, string(body)), body...)))
+	return errors.Join(err, bucket.Put(fenceKey, append(placesOf(p).begin(nil, body), body...)))
 }
 
 func writeEntries(tx *bbolt.Tx, p Partition, w Write) error {
@@ -77,9 +92,17 @@ func writeEntries(tx *bbolt.Tx, p Partition, w Write) error {
 		err = entries.Delete([]byte(w.Deletes[i]))
 	}
 	// bbolt splits a page only at the commit, so puts out of order take quadratic time.
-	puts := slices.SortedStableFunc(slices.Values(w.Puts), func(a, b Entry) int { return strings.Compare(a.Key, b.Key) })
-	for i := 0; err == nil && i < len(puts); i++ {
-		err = entries.Put([]byte(puts[i].Key), append(place(p, puts[i].Key), puts[i].Value...))
+	order, size := make([]int32, len(w.Puts)), 0
+	for i, put := range w.Puts {
+		order[i], size = int32(i), size+len(put.Key)+placeBytes+len(put.Value)
+	}
+	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(strings.Compare(w.Puts[a].Key, w.Puts[b].Key), cmp.Compare(a, b)) })
+	room, places := make([]byte, 0, size), placesOf(p)
+	for i := 0; err == nil && i < len(order); i++ {
+		put := w.Puts[order[i]]
+		key := append(room, put.Key...)
+		stored := append(places.begin(key[len(key):], key), put.Value...)
+		room, err = stored[len(stored):], entries.Put(key, stored)
 	}
 	return err
 }
@@ -93,8 +116,9 @@ func checkPlaces(tx *bbolt.Tx) error {
 			if _, err := readFence(tx, p); err != nil || entries == nil {
 				return fmt.Errorf("%w, or is not a holdfast store: partition %q", ErrDamaged, name)
 			}
+			places := placesOf(p)
 			return entries.ForEach(func(key, stored []byte) error {
-				if len(stored) <= placeBytes || string(stored[:placeBytes]) != string(place(p, string(key))) {
+				if !places.matches(key, stored) {
 					return fmt.Errorf("%w: entry %q of partition %q", ErrDamaged, key, name)
 				}
 				return nil

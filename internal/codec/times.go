@@ -67,7 +67,16 @@ func (s timeSearch) compile(t reflect.Type) (find finder) {
 		if inner := s.compile(t.Elem()); inner != nil {
 			return func(v reflect.Value) bool { return !v.IsNil() && inner(v.Elem()) }
 		}
-	case kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
+	case kind == reflect.Slice, kind == reflect.Array:
+		if inner := s.compile(t.Elem()); inner != nil {
+			return func(v reflect.Value) (found bool) {
+				for i := 0; i < v.Len() && !found; i++ {
+					found = inner(v.Index(i))
+				}
+				return found
+			}
+		}
+	case kind == reflect.Map:
 		if inner := s.compile(t.Elem()); inner != nil {
 			return func(v reflect.Value) bool {
 				for _, element := range v.Seq2() {

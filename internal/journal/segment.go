@@ -41,7 +41,12 @@ func EncodeSegment(buffer []byte, n int, about func(i int, a *About), payload fu
 
 // EncodeMessages returns the stored form of a segment whose messages are at hand.
 func EncodeMessages(messages []Message) []byte {
-	return EncodeSegment(nil, len(messages),
+	const mostFraming = 2*2 + 2*binary.MaxVarintLen64 + 4
+	size := 1 + checksumBytes
+	for _, m := range messages {
+		size += mostFraming + len(m.Label) + len(m.Trace) + len(m.Payload)
+	}
+	return EncodeSegment(make([]byte, 0, size), len(messages),
 		func(i int, a *About) { *a = messages[i].About },
 		func(dst []byte, i int) []byte { return append(dst, messages[i].Payload...) })
 }

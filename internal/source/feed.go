@@ -38,7 +38,11 @@ func (s *Source[T]) Feed(part string) Feed { return s.part(part) }
 
 // Push implements [Feed].
 func (p *partition[T]) Push(first uint64, messages []journal.Message, recovered bool) {
-	var c contents[T]
+	bytes := 0
+	for _, m := range messages {
+		bytes += len(m.Payload)
+	}
+	c := contents[T]{data: make([]byte, 0, bytes), ends: make([]int, 0, len(messages)), positions: make([]uint64, 0, len(messages))}
 	for i, m := range messages {
 		if position := first + uint64(i); position > p.head.Position {
 			c.addStored(m)

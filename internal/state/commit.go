@@ -23,6 +23,9 @@ const (
 	maxPause     = 250 * time.Millisecond
 	cellBytes    = 128
 
+	// mostGuessed limits the room that a write is given for each cell, before they are encoded.
+	mostGuessed = 512
+
 	// probeEvery is how soon an idle partition finds out that the store has rolled back.
 	probeEvery = 5 * time.Second
 )
@@ -123,7 +126,7 @@ func (s *Share) collectPartition(p *partition, bytes *int) (*write, error) {
 }
 
 func (s *Share) collectCells(p *partition, w *write, bytes *int) (err error) {
-	var values, body []byte
+	values, body := make([]byte, 0, len(p.dirty)*p.cellBytes), []byte(nil)
 	for _, e := range p.dirty {
 		if e.dirty = false; e.cell == nil {
 			body = append(body[:0], e.body...)
@@ -151,6 +154,9 @@ func (s *Share) collectCells(p *partition, w *write, bytes *int) (err error) {
 			p.stored++
 		}
 		w.Puts, e.sum = append(w.Puts, replay.Entry{Key: journal.CellKey(e.key), Value: values[start:]}), sum
+	}
+	if len(p.dirty) > 0 {
+		p.cellBytes = min(len(values)/len(p.dirty)*9/8, mostGuessed)
 	}
 	clear(p.dirty)
 	p.dirty, *bytes = p.dirty[:0], *bytes+len(values)

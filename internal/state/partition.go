@@ -44,6 +44,8 @@ type partition struct {
 	// These are what the next write must have.
 	dirty      []*entry
 	probe, all bool
+	// cellBytes is about what a cell took in the last write.
+	cellBytes int
 	// preloaded is set once the keys that are loaded ahead have been.
 	preloaded bool
 
