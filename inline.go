@@ -6,10 +6,10 @@ import (
 	_ "sync"
 	_ "sync/atomic"
 
-	_ "github.com/zeebo/xxh3"
+	_ "github.com/zeebo/xxh3" // and so has this
 
 	"github.com/holdfast/holdfast/bolt"
-	_ "github.com/holdfast/holdfast/internal/applied"
+	_ "github.com/holdfast/holdfast/internal/applied" // and these
 	_ "github.com/holdfast/holdfast/internal/batch"
 	_ "github.com/holdfast/holdfast/internal/codec"
 	_ "github.com/holdfast/holdfast/internal/field"

@@ -132,14 +132,14 @@ func benchmarkHTTP(b *testing.B) {
 
 func BenchmarkSink(b *testing.B) {
 	b.Run("TextFile", func(b *testing.B) {
-		runAll(b, "memory", repeated(b, sampleLine), through(bolt.TextFile(filepath.Join(b.TempDir(), "out")), 1))
+		runAll(b, "memory", repeated(b.N, sampleLine), through(bolt.TextFile(filepath.Join(b.TempDir(), "out")), 1))
 	})
 	b.Run("TextShards", func(b *testing.B) {
-		runAll(b, "memory", repeated(b, sampleLine), func(in holdfast.Stream[string]) {
+		runAll(b, "memory", repeated(b.N, sampleLine), func(in holdfast.Stream[string]) {
 			holdfast.Bolt(in, "write", bolt.TextShards(filepath.Join(b.TempDir(), "out"), 4))
 		})
 	})
 	b.Run("RedisStream", func(b *testing.B) {
-		runAll(b, "memory", repeated(b, map[string]string{"line": sampleLine}), through(bolt.RedisStream(redisserver.ForTest(b).Client, "out"), 1))
+		runAll(b, "memory", repeated(b.N, map[string]string{"line": sampleLine}), through(bolt.RedisStream(redisserver.ForTest(b).Client, "out"), 1))
 	})
 }

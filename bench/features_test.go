@@ -38,17 +38,17 @@ func runAll[T any](b *testing.B, kind string, source spout.Source[T], wire func(
 }
 
 // generated is a source with positions.
-func generated[T any](b *testing.B, value func(n uint64) T) spout.Source[T] {
+func generated[T any](messages int, value func(n uint64) T) spout.Source[T] {
 	return spout.Seekable(func(ctx context.Context, cursor *spout.Cursor[T]) (err error) {
-		for n := cursor.Position(); n < uint64(b.N) && err == nil; n++ {
+		for n := cursor.Position(); n < uint64(messages) && err == nil; n++ {
 			err = cursor.Emit(ctx, value(n), n+1)
 		}
 		return err
 	}).Bounded("generated")
 }
 
-func repeated[T any](b *testing.B, v T) spout.Source[T] {
-	return generated(b, func(uint64) T { return v })
+func repeated[T any](messages int, v T) spout.Source[T] {
+	return generated(messages, func(uint64) T { return v })
 }
 
 func discard[T any](in holdfast.Stream[T]) { sink(in, 1) }
@@ -69,30 +69,37 @@ type payment struct {
 }
 
 // payments come from some cards, 100,000 to a second of event time.
-func payments(b *testing.B, cards int) spout.Source[payment] {
+func payments(messages, cards int) spout.Source[payment] {
 	names := make([]string, cards)
 	for i := range names {
 		names[i] = "card-" + strconv.Itoa(i)
 	}
-	return generated(b, func(n uint64) payment {
+	return generated(messages, func(n uint64) payment {
 		return payment{time.Unix(1_700_000_000, int64(n)*int64(eventSpacing)), names[n*7919%uint64(cards)], "a shop", int64(n % 9999)}
 	})
 }
 
 func card(p payment) string { return p.Card }
 
-func runEach[T any](b *testing.B, cases map[string]T, run func(*testing.B, T)) {
+type wiring = func(holdfast.Stream[payment])
+
+// runEach runs payments through each of some wirings. They have event time if they go to Redis.
+func runEach(b *testing.B, kind string, cases map[string]wiring) {
 	b.Helper()
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
-		b.Run(name, func(b *testing.B) { run(b, cases[name]) })
+		b.Run(name, func(b *testing.B) {
+			source := payments(b.N, 1000)
+			if kind == "redis" {
+				source = source.EventTime(func(p payment) (time.Time, error) { return p.At, nil }, 0)
+			}
+			runAll(b, kind, source, cases[name])
+		})
 	}
 }
 
-type wiring = func(holdfast.Stream[payment])
-
 func BenchmarkForm(b *testing.B) {
 	side := bolt.NewSide[payment]("side")
-	runEach(b, map[string]wiring{
+	runEach(b, "memory", map[string]wiring{
 		"Map":     through(passing[payment](), 1),
 		"Filter":  through(bolt.Filter(func(_ context.Context, p payment) (bool, error) { return p.Cents%2 == 0, nil }), 1),
 		"Guarded": through(bolt.Guarded(passing[payment]()), 1),
@@ -107,13 +114,14 @@ func BenchmarkForm(b *testing.B) {
 				return nil
 			})), side))
 		},
-	}, func(b *testing.B, wire wiring) { runAll(b, "memory", payments(b, 1000), wire) })
+	})
 }
 
 func BenchmarkGrouping(b *testing.B) {
 	type stream = holdfast.Stream[payment]
 	type pair struct{ Card, Merchant string }
-	runEach(b, map[string]func(stream) stream{
+	cases := map[string]wiring{}
+	for name, group := range map[string]func(stream) stream{
 		"shuffle":   func(in stream) stream { return in },
 		"ByKey":     func(in stream) stream { return holdfast.ByKey(in, card) },
 		"ByKey,hot": func(in stream) stream { return holdfast.ByKey(in, func(payment) string { return "hot" }) },
@@ -126,13 +134,14 @@ func BenchmarkGrouping(b *testing.B) {
 		"Custom": func(in stream) stream {
 			return holdfast.Custom(in, func(p payment, tasks int) int { return int(p.Cents) % tasks })
 		},
-	}, func(b *testing.B, group func(stream) stream) {
-		runAll(b, "memory", payments(b, 1000), func(in stream) { sink(group(in), 4) })
-	})
+	} {
+		cases[name] = func(in stream) { sink(group(in), 4) }
+	}
+	runEach(b, "memory", cases)
 }
 
 func BenchmarkShape(b *testing.B) {
-	runEach(b, map[string]wiring{
+	runEach(b, "memory", map[string]wiring{
 		"tasks=256":       through(passing[payment](), 256),
 		"tasks=256,ByKey": func(in holdfast.Stream[payment]) { through(passing[payment](), 256)(holdfast.ByKey(in, card)) },
 		"bolts=20": func(in holdfast.Stream[payment]) {
@@ -151,7 +160,7 @@ func BenchmarkShape(b *testing.B) {
 			time.Sleep(5 * time.Millisecond)
 			return p, nil
 		}), 256),
-	}, func(b *testing.B, wire wiring) { runAll(b, "memory", payments(b, 1000), wire) })
+	})
 }
 
 // BenchmarkStore writes each message to the store.
@@ -160,18 +169,18 @@ func BenchmarkStore(b *testing.B) {
 		for _, bytes := range []int{10, 1 << 20} {
 			b.Run(fmt.Sprintf("%s,bytes=%d", kind, bytes), func(b *testing.B) {
 				b.SetBytes(int64(bytes))
-				runAll(b, kind, journalled(b, strings.Repeat("x", bytes)), discard)
+				runAll(b, kind, journalled(b.N, strings.Repeat("x", bytes)), discard)
 			})
 		}
 		b.Run(kind+",struct", func(b *testing.B) {
-			runAll(b, kind, journalled(b, payment{time.Now(), "card-1", "a shop", 999}), discard)
+			runAll(b, kind, journalled(b.N, payment{time.Now(), "card-1", "a shop", 999}), discard)
 		})
 	}
 }
 
-func journalled[T any](b *testing.B, v T) spout.Source[T] {
+func journalled[T any](messages int, v T) spout.Source[T] {
 	return spout.Func(func(ctx context.Context, out *spout.Out[T]) (err error) {
-		for n := 0; n < b.N && err == nil; n++ {
+		for n := 0; n < messages && err == nil; n++ {
 			err = out.Emit(ctx, v)
 		}
 		return err
@@ -210,7 +219,5 @@ func BenchmarkState(b *testing.B) {
 	for name, w := range windows {
 		cases["Window,"+name] = through(bolt.Window(w, cents), 2)
 	}
-	runEach(b, cases, func(b *testing.B, wire wiring) {
-		runAll(b, "redis", payments(b, 1000).EventTime(func(p payment) (time.Time, error) { return p.At, nil }, 0), wire)
-	})
+	runEach(b, "redis", cases)
 }

@@ -100,9 +100,10 @@ func writeEntries(tx *bbolt.Tx, p Partition, w Write) error {
 	room, places := make([]byte, 0, size), placesOf(p)
 	for i := 0; err == nil && i < len(order); i++ {
 		put := w.Puts[order[i]]
-		key := append(room, put.Key...)
-		stored := append(places.begin(key[len(key):], key), put.Value...)
-		room, err = stored[len(stored):], entries.Put(key, stored)
+		room = append(room[len(room):], put.Key...)
+		key := room
+		room = append(places.begin(room[len(room):], key), put.Value...)
+		err = entries.Put(key, room)
 	}
 	return err
 }
