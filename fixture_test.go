@@ -158,6 +158,11 @@ func resumeFrom(t *testing.T, address string) {
 	defer store.Close()
 	a := wireArchived(false)
 	w := holdfasttest.Start(t, a.Topology, store)
+	select {
+	case <-a.Ready():
+	default:
+		t.Fatal(w.Wait())
+	}
 	a.await(t, "cursor 3", "failed 100", "pending 1000", "total 1", "total 1111")
 
 	for letter, err := range a.DeadLetters(t.Context()) {

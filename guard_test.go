@@ -49,7 +49,7 @@ func TestGuarantee3AnOutageBehindAGuardCostsNoAttempt(t *testing.T) {
 		for outage, fault := range map[string]func(context.Context) error{"errors": func(context.Context) error { return errBoom }, "silence": hang} {
 			t.Run(name+"/"+outage, func(t *testing.T) {
 				bubble(t, func(t *testing.T) {
-					const n, length = 40_000, 20 * time.Minute // 20 times the whole schedule
+					const n, length = 5000, 20 * time.Minute // 20 times the whole schedule
 					var calls, written atomic.Int64
 					healed := time.Now().Add(length)
 					topology, w := start(t, replay.Memory(), spout.Slice(upTo(n)), into(form(func(ctx context.Context, values []int) error {

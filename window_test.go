@@ -141,7 +141,7 @@ func TestAnIdlePartitionStopsHoldingTheWatermark(t *testing.T) {
 		wantWindows(t, &out, second(0))
 		time.Sleep(30 * time.Second)
 		wantWindows(t, &out, second(0), "0-10:2")
-		time.Sleep(time.Hour)
+		time.Sleep(3 * time.Minute)
 		wantWindows(t, &out, second(0))
 	})
 }
@@ -177,7 +177,7 @@ func TestEventTimersFireByTheWatermarkAndAtTheEnd(t *testing.T) {
 		values <- 4
 		values <- 7
 		_, w := start(t, replay.Memory(), inSeconds(spout.Chan(values)), feeding(keyed, &out))
-		time.Sleep(time.Hour)
+		time.Sleep(3 * time.Minute)
 		equalSlices(t, "before the end", out.all(), []int{6})
 		close(values)
 		must(t, w.Wait())

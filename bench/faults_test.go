@@ -32,7 +32,7 @@ func TestEveryScenarioPassesAndLeavesItsMark(t *testing.T) {
 		"poison":       func(r scenario.Result) bool { return r.Dead == 100 },
 		"worker-kill":  func(r scenario.Result) bool { return r.Restarts >= 2 },
 		"crash-poison": func(r scenario.Result) bool { return r.Dead == 1 && r.Restarts >= 5 },
-		"group-kill":   failures, "group-freeze": slowed, "group-partition": slowed, "link-loss": failures, "cluster-failover": slowed,
+		"group-kill":   slowed, "group-freeze": slowed, "group-partition": slowed, "link-loss": failures, "cluster-failover": slowed,
 		"mixed":   func(r scenario.Result) bool { return len(r.Faults) >= 3 },
 		"control": func(r scenario.Result) bool { return r.Lost > 0 },
 		"soak":    func(r scenario.Result) bool { return len(r.Usage) == 3 && r.Usage[2].Late > 0 },
@@ -82,7 +82,7 @@ func TestTheOracleCatchesABrokenEngine(t *testing.T) {
 			func(r scenario.Result) bool { return r.EarlyAcks > 0 && r.Lost > 0 },
 		},
 		"a store that confirms segments and does not keep them": {
-			"replay/file_layout.go", "i < len(puts); i++", `i < len(puts) && puts[i].Key < "s/"; i++`, "crash-poison",
+			"replay/file_layout.go", "i < len(order); i++", `i < len(order) && w.Puts[order[i]].Key < "s/"; i++`, "crash-poison",
 			func(r scenario.Result) bool { return r.Lost > 0 },
 		},
 	} {

@@ -62,8 +62,8 @@ func textFiles(paths []string) Bolt[string, None] {
 // textFile is one task's. It is not open for as long as it has an earlier run's content.
 type textFile struct {
 	linefile.File
-	path                string
-	superseded, crashed bool
+	path       string
+	superseded bool
 }
 
 func (f *textFile) start(start core.Start) error {
@@ -72,16 +72,19 @@ func (f *textFile) start(start core.Start) error {
 			return err
 		}
 	}
-	if f.superseded, f.crashed = start.Bounded && linefile.Superseded(f.path), start.Crashed; f.superseded {
+	if f.superseded = start.Bounded && linefile.Superseded(f.path); f.superseded {
 		return nil
 	}
-	return f.Open(f.path, f.crashed)
+	if err := f.Open(f.path); err != nil {
+		return err
+	}
+	return f.Tidy(start.Crashed)
 }
 
 func (f *textFile) replace() (err error) {
 	if f.superseded {
 		if err = linefile.Replace(f.path); err == nil {
-			err = f.Open(f.path, f.crashed)
+			err = f.Open(f.path)
 		}
 		f.superseded = err != nil
 	}

@@ -124,6 +124,17 @@ func TestTheLastResultStaysUntilThereIsANewOne(t *testing.T) {
 	}
 }
 
+func TestAFileBehindALinkIsReplacedAndTheLinkStays(t *testing.T) {
+	target, link := filepath.Join(t.TempDir(), "target"), filepath.Join(t.TempDir(), "link")
+	add(t, target, "old\n")
+	if err := os.Symlink(target, link); err != nil {
+		t.Fatal(err)
+	}
+	if holdfasttest.Call(t, bolt.TextFile(link), "new"); read(t, target) != "new\n" {
+		t.Errorf("the file has %q", read(t, target))
+	}
+}
+
 func TestAnEndlessTopologyNeverReplacesAFile(t *testing.T) {
 	path, emitted := filepath.Join(t.TempDir(), "out.txt"), make(chan struct{})
 	add(t, path, "somebody's text")

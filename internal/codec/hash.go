@@ -1,14 +1,10 @@
 package codec
 
 import (
-	"cmp"
-	"encoding"
-	"math"
+	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"sync"
-	"time"
 
 	"github.com/zeebo/xxh3"
 )
@@ -45,7 +41,12 @@ func Hash[T any](v *T) uint64 { return hasherOf(reflect.TypeFor[T]())(reflect.Va
 
 // A hasher takes an addressable value, and gives zero for an empty one. Above lists the
 // references that are being followed, so that a cycle ends.
-type hasher func(v reflect.Value, above []uintptr) uint64
+type hasher func(v reflect.Value, above []reference) uint64
+
+type reference struct {
+	address uintptr
+	reflect.Type
+}
 
 var hashers sync.Map // from a reflect.Type to a hasher
 
@@ -68,7 +69,7 @@ type reachable struct {
 
 func (plan hashPlan) compile(t reflect.Type, exported bool) (hash hasher) {
 	if begun := plan[reachable{t, exported}]; begun != nil {
-		return func(v reflect.Value, above []uintptr) uint64 { return (*begun)(v, above) }
+		return func(v reflect.Value, above []reference) uint64 { return (*begun)(v, above) }
 	}
 	plan[reachable{t, exported}] = &hash
 	defer delete(plan, reachable{t, exported})
@@ -84,94 +85,27 @@ func (plan hashPlan) compile(t reflect.Type, exported bool) (hash hasher) {
 		return following(elements(plan.compile(t.Elem(), exported)))
 	case !exported:
 		// An unexported reference tends to lead to shared things, which others are writing.
+	case t == reflect.PointerTo(timeType):
+		return hashTimePointer
 	case kind == reflect.Pointer:
 		target := plan.compile(t.Elem(), true)
-		return following(func(v reflect.Value, above []uintptr) uint64 { return target(v.Elem(), above) })
+		return following(func(v reflect.Value, above []reference) uint64 { return target(v.Elem(), above) })
 	case kind == reflect.Map:
 		return following(entries(plan.compile(t.Key(), true), plan.compile(t.Elem(), true)))
 	case kind == reflect.Interface:
 		return hashDynamic
 	}
-	return func(reflect.Value, []uintptr) uint64 { return 0 }
+	return func(reflect.Value, []reference) uint64 { return 0 }
 }
 
-// leafHasher returns nil for a type whose parts must be looked at.
-func leafHasher(t reflect.Type, exported bool) hasher {
-	switch kind, zero := t.Kind(), reflect.Zero(t); {
-	case kind == reflect.String:
-		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.HashString(v.String()) ^ hashOfNothing }
-	case zero.CanInt():
-		return func(v reflect.Value, _ []uintptr) uint64 { return Mix(uint64(v.Int())) }
-	case zero.CanUint():
-		return func(v reflect.Value, _ []uintptr) uint64 { return Mix(v.Uint()) }
-	case zero.CanFloat():
-		return func(v reflect.Value, _ []uintptr) uint64 { return hashFloat(v.Float()) }
-	case zero.CanComplex():
-		return func(v reflect.Value, _ []uintptr) uint64 {
-			return Mix(hashFloat(real(v.Complex()))) + hashFloat(imag(v.Complex()))
-		}
-	case kind == reflect.Bool:
-		return hashBool
-	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.Hash(v.Bytes()) ^ hashOfNothing }
-	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8:
-		ofZero := xxh3.Hash(make([]byte, t.Len()))
-		return func(v reflect.Value, _ []uintptr) uint64 { return xxh3.Hash(v.Bytes()) ^ ofZero }
-	case t == timeType && exported:
-		return hashTime
-	case kind == reflect.Struct && exported && encodesItself(t):
-		return hashOwnEncoding
-	}
-	return nil
-}
-
-var hashOfNothing = xxh3.Hash(nil)
-
-// hashFloat gives the two zeros, which are equal keys, the same hash.
-func hashFloat(f float64) uint64 {
-	if f == 0 {
+func hashDynamic(v reflect.Value, above []reference) uint64 {
+	// A nil slice or map comes back from the store as nothing at all.
+	if v = v.Elem(); !v.IsValid() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.IsNil() {
 		return 0
 	}
-	return Mix(math.Float64bits(f))
-}
-
-func hashBool(v reflect.Value, _ []uintptr) uint64 {
-	if v.Bool() {
-		return Mix(1)
-	}
-	return 0
-}
-
-// hashTime goes by the instant alone, since the monotonic reading does not survive a restart.
-func hashTime(v reflect.Value, _ []uintptr) uint64 {
-	t, _ := reflect.TypeAssert[time.Time](v)
-	return Mix(Mix(uint64(t.Unix()-time.Time{}.Unix())) + uint64(t.Nanosecond()))
-}
-
-// hashOwnEncoding takes a value that cannot be encoded for an empty one.
-func hashOwnEncoding(v reflect.Value, _ []uintptr) uint64 {
-	var own []byte
-	switch marshaler := addressable(v).Addr().Interface().(type) {
-	case encoding.BinaryMarshaler:
-		own, _ = marshaler.MarshalBinary()
-	case encoding.TextMarshaler:
-		own, _ = marshaler.MarshalText()
-	}
-	return xxh3.Hash(own) ^ hashOfNothing
-}
-
-func hashDynamic(v reflect.Value, above []uintptr) uint64 {
-	if v = v.Elem(); !v.IsValid() {
-		return 0
-	}
-	return Mix(xxh3.HashString(v.Type().String()) + hasherOf(v.Type())(addressable(v), above))
-}
-
-// addressable returns a copy.
-func addressable(v reflect.Value) reflect.Value {
 	own := reflect.New(v.Type()).Elem()
 	own.Set(v)
-	return own
+	return Mix(xxh3.HashString(v.Type().String()) + hasherOf(v.Type())(own, above))
 }
 
 // at is what a part adds to the hash of the whole, given a hash of its place.
@@ -179,36 +113,55 @@ func at(place, part uint64) uint64 {
 	if part == 0 {
 		return 0
 	}
-	return Mix(place + part)
+	return Mix(place + part*0x9E3779B97F4A7C15) // or a place and a part that are both mixed numbers could change sides
 }
 
-// fields goes by the names that are stored, so that all which the store takes for one key has one hash.
-func (plan hashPlan) fields(t reflect.Type, exported bool) hasher {
-	hashers, places := make([]hasher, t.NumField()), make([]uint64, t.NumField())
-	for i := range hashers {
-		field := t.Field(i)
+// hashedField is a field of a struct, or of one that it embeds.
+type hashedField struct {
+	index []int
+	name  string // empty unless it is exported
+	hash  hasher
+}
+
+func (plan hashPlan) flatten(t reflect.Type, exported bool, above []int) (fields []hashedField) {
+	for field := range t.Fields() {
 		name, inline := storedName(field)
-		if hashers[i] = plan.compile(field.Type, exported && (field.IsExported() || inline)); !field.IsExported() {
-			name = strconv.Itoa(i)
+		index, visible := slices.Concat(above, field.Index), exported && shows(field)
+		if inline && leafHasher(field.Type, visible) == nil {
+			fields = append(fields, plan.flatten(field.Type, visible, index)...)
+			continue
 		}
-		if !inline {
-			places[i] = cmp.Or(xxh3.HashString(name), 1)
+		if !field.IsExported() {
+			name = ""
+		}
+		fields = append(fields, hashedField{index, name, plan.compile(field.Type, visible)})
+	}
+	return fields
+}
+
+// fields goes by the names that are stored, so that all which the store takes for one key has one
+// hash. A field with no such name of its own goes by its index.
+func (plan hashPlan) fields(t reflect.Type, exported bool) hasher {
+	fields, named := plan.flatten(t, exported, nil), map[string]int{}
+	for _, field := range fields {
+		named[field.name]++
+	}
+	places := make([]uint64, len(fields))
+	for i, field := range fields {
+		if places[i] = xxh3.HashString(field.name); field.name == "" || named[field.name] > 1 {
+			places[i] = xxh3.HashString(fmt.Sprint(field.index))
 		}
 	}
-	return func(v reflect.Value, above []uintptr) (sum uint64) {
-		for i, hash := range hashers {
-			if part := hash(v.Field(i), above); places[i] == 0 {
-				sum += part
-			} else {
-				sum += at(places[i], part)
-			}
+	return func(v reflect.Value, above []reference) (sum uint64) {
+		for i := range fields {
+			sum += at(places[i], fields[i].hash(v.FieldByIndex(fields[i].index), above))
 		}
 		return sum
 	}
 }
 
 func elements(element hasher) hasher {
-	return func(v reflect.Value, above []uintptr) (sum uint64) {
+	return func(v reflect.Value, above []reference) (sum uint64) {
 		for i := range v.Len() {
 			sum += at(Mix(^uint64(i)), element(v.Index(i), above))
 		}
@@ -217,7 +170,7 @@ func elements(element hasher) hasher {
 }
 
 func entries(key, value hasher) hasher {
-	return func(v reflect.Value, above []uintptr) (sum uint64) {
+	return func(v reflect.Value, above []reference) (sum uint64) {
 		k, e := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		for entry := v.MapRange(); entry.Next(); {
 			k.SetIterKey(entry)
@@ -230,16 +183,19 @@ func entries(key, value hasher) hasher {
 
 // following adds the length of a slice or a map, or the presence of a pointer, to the hash of its content.
 func following(content hasher) hasher {
-	return func(v reflect.Value, above []uintptr) uint64 {
+	return func(v reflect.Value, above []reference) uint64 {
 		length := 1
 		if v.Kind() != reflect.Pointer {
 			length = v.Len()
 		}
-		// A first field shares its address with its struct, so one sighting is no cycle yet.
-		if first := slices.Index(above, v.Pointer()); length == 0 || v.IsNil() || first >= 0 && slices.Contains(above[first+1:], v.Pointer()) {
+		this := reference{v.Pointer(), v.Type()}
+		switch {
+		case length == 0 || v.IsNil():
 			return 0
+		case slices.Contains(above, this):
+			return 1
 		}
-		return Mix(uint64(length) + content(v, append(above, v.Pointer())))
+		return Mix(uint64(length) + content(v, append(above, this)))
 	}
 }
 

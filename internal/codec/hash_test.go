@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"reflect"
@@ -70,10 +71,56 @@ func TestAValueKeepsItsHashWhenItsTypeGainsAField(t *testing.T) {
 	}
 }
 
+func distinct[T any](t *testing.T, values ...T) {
+	t.Helper()
+	seen := map[uint64]T{}
+	for _, v := range values {
+		if other, ok := seen[hash(v)]; ok {
+			t.Errorf("%+v has the hash of %+v", v, other)
+		}
+		seen[hash(v)] = v
+	}
+}
+
+type amount struct{ cents *int }
+
+func (a amount) MarshalText() ([]byte, error) { return fmt.Append(nil, *a.cents), nil }
+
+func TestPartsThatChangePlacesChangeTheHash(t *testing.T) {
+	type (
+		Debit   struct{ Cents, a int }
+		Credit  struct{ Cents, b int }
+		posting struct {
+			Debit
+			Credit
+		}
+		inner  struct{ P *int }
+		tagged struct {
+			amount
+			inner `json:"in"`
+		}
+	)
+	distinct(t, posting{Debit: Debit{5, 0}}, posting{Debit: Debit{0, 5}}, posting{Credit: Credit{5, 0}}, posting{Credit: Credit{0, 5}})
+	distinct(t, tagged{amount{new(1)}, inner{new(2)}}, tagged{amount{new(1)}, inner{new(3)}}, tagged{amount{new(2)}, inner{new(2)}})
+	var triples [][3]int
+	var pairs []map[int]int
+	for n := range 7 * 7 * 7 {
+		triples, pairs = append(triples, [3]int{n%7 - 3, n/7%7 - 3, n/49 - 3}), append(pairs, map[int]int{n%7 - 3: n/7 - 24})
+	}
+	distinct(t, triples...)
+	distinct(t, pairs...)
+}
+
+func TestWhatTheStoreTakesForNilHashesAsNil(t *testing.T) {
+	if hash(new(time.Time)) != hash[*time.Time](nil) || hash[any]([]any(nil)) != hash[any](nil) {
+		t.Error("a value would have another hash on another worker")
+	}
+}
+
 // Keys choose tasks in every process of a group, so their hashes may never change.
 func TestHashesAreFixed(t *testing.T) {
 	got := [...]uint64{hash("holdfast"), hash(42), hash(struct{ A, B int }{1, 2})}
-	if want := [...]uint64{0x4ddf46ebd3ad850b, 0xa759ea27d4727622, 0xc1dbc3bfeb30fbd0}; got != want {
+	if want := [...]uint64{0x4ddf46ebd3ad850b, 0xa759ea27d4727622, 0x47efd7f969ba7fc3}; got != want {
 		t.Errorf("got %#x, want %#x", got, want)
 	}
 }

@@ -208,7 +208,7 @@ func checkMarshalers(t reflect.Type, place string) error {
 
 // stored reports whether the encoder looks at a field.
 func stored(field reflect.StructField) bool {
-	return (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct) && field.Tag.Get("cbor") != "-"
+	return shows(field) && field.Tag.Get("cbor") != "-"
 }
 
 // inspectValue checks what the type alone cannot tell: that v is not cyclic,

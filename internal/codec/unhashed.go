@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// Unhashed names a part of T that a [Hasher] cannot see, if there is one.
+// Unhashed names a part of T that a [Hasher] cannot see, or not every time, if there is one.
 func Unhashed[T any]() error { return unhashed(reflect.TypeFor[T](), true, nil) }
 
 var errHidden = errors.New("is an unexported pointer, map or interface")
@@ -27,7 +27,10 @@ func unhashed(t reflect.Type, exported bool, above []reflect.Type) error {
 
 func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
 	for field := range t.Fields() {
-		if err := unhashed(field.Type, exported && (field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct), above); err == errHidden { //nolint:errorlint // only the innermost field is named
+		if field.Tag.Get("cbor") == "-" {
+			return fmt.Errorf("field %s of %v is not stored, and is lost on the way to another worker", field.Name, t)
+		}
+		if err := unhashed(field.Type, exported && shows(field), above); err == errHidden { //nolint:errorlint // only the innermost field is named
 			return fmt.Errorf("field %s of %v %w", field.Name, t, err)
 		} else if err != nil {
 			return err
@@ -40,4 +43,9 @@ func unhashedField(t reflect.Type, exported bool, above []reflect.Type) error {
 func encodesItself(t reflect.Type) bool {
 	has := reflect.PointerTo(t).Implements
 	return (has(marshalers[1][0]) || has(marshalers[2][0])) && checkEmbedding(t) == nil && unhashedField(t, true, []reflect.Type{t}) != nil
+}
+
+// shows reports whether a field can be read from outside, or has fields that may be.
+func shows(field reflect.StructField) bool {
+	return field.IsExported() || field.Anonymous && field.Type.Kind() == reflect.Struct
 }

@@ -28,7 +28,7 @@ func (g *Group) beat(ctx context.Context) {
 		view, _ := g.View()
 		pause := beatEvery
 		if len(view.Members) == 1 { // whoever joins says so
-			pause = max(g.config.Lease/5, beatEvery)
+			pause = min(max(g.config.Lease/5, beatEvery), time.Second)
 		}
 		select {
 		case <-time.After(pause):

@@ -20,9 +20,8 @@ type File struct {
 	torn bool
 }
 
-// Open opens a file, or standard output for "-". If the last line has no end, a crash is taken
-// to have torn it and it is removed, but without a crash it is somebody's text, and is ended.
-func (f *File) Open(path string, crashed bool) (err error) {
+// Open opens a file, or standard output for "-".
+func (f *File) Open(path string) (err error) {
 	if path == stdout {
 		f.file = os.Stdout
 		return nil
@@ -41,8 +40,22 @@ func (f *File) Open(path string, crashed bool) (err error) {
 	if err != nil || !info.Mode().IsRegular() {
 		return err
 	}
-	f.regular, f.torn = true, crashed
+	f.regular = true
 	SyncFolder(filepath.Dir(path))
+	return nil
+}
+
+// Tidy deals with a last line that has no end. After a crash it is taken to be torn,
+// and is removed. Otherwise it is somebody's text, and is ended.
+func (f *File) Tidy(crashed bool) error {
+	if !f.regular {
+		return nil
+	}
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.torn = crashed
 	if end, err := f.lastLineEnd(info.Size()); err != nil {
 		return err
 	} else if end < info.Size() && !crashed {

@@ -18,6 +18,9 @@ const (
 	// maxCrashes is how often in a row a message may be alone at a crash, before
 	// it is a dead letter whatever attempts it has left.
 	maxCrashes = 3
+	// rereadFor is how long all of an input with positions is suspect. The store does not know what was
+	// in flight beyond its cursor, but that was only some tenths of a second's work.
+	rereadFor = time.Second
 )
 
 // Probation finds a message that kills the process. While it is active, the workers
@@ -46,9 +49,10 @@ func (p *Probation) Set(active, ours, shared bool) {
 func (s *Source[T]) Suspect() bool {
 	for _, p := range s.held() {
 		p.mu.Lock()
-		toCome := p.unread && (p.reader != nil || time.Since(p.acquired) < time.Second) && !p.journalled && time.Since(p.acquired) < p.rereadPatience()
-		toCome = toCome || !p.intake.empty()
-		suspect := p.suspectBelow > 0 && (toCome || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil)
+		age := time.Since(p.acquired)
+		toCome := p.unread && (p.reader != nil || age < rereadFor) && !p.journalled && age < p.rereadPatience()
+		busy := toCome || !p.intake.empty() || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil
+		suspect := busy && (p.suspectBelow > 0 || s.read != nil && !p.journalled && age < rereadFor)
 		p.mu.Unlock()
 		if suspect {
 			return true
@@ -61,7 +65,7 @@ func (s *Source[T]) Suspect() bool {
 // In a group the others wait meanwhile, so it is short unless there are sure to be some.
 func (p *partition[T]) rereadPatience() time.Duration {
 	if p.source.config.Probation.shared.Load() && p.crashed.Size == 0 {
-		return time.Second
+		return rereadFor
 	}
 	return time.Minute
 }

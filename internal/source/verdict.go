@@ -88,7 +88,7 @@ func (p *partition[T]) fail(s *segment[T], failure tuple.Failure) {
 
 	whole := span[T]{s, 0, 1}
 	switch {
-	case !failure.Final && failure.Cause == tuple.Lost && s.first < p.suspectBelow && source.config.Probation.Active():
+	case !failure.Final && source.config.Probation.Active() && (failure.Cause == tuple.Crashed || failure.Cause == tuple.Lost && s.first < p.suspectBelow):
 		p.notify(whole, &failure)
 		p.replay(s, 0) // the probation is waiting for it
 	case !failure.Final:

@@ -31,7 +31,7 @@ type stateForm[I any] struct {
 func (b *Bolt[I, O]) openState(above core.Circumstances) (err error) {
 	spec := *b.spec.State
 	if spec.Blind != nil && !spec.AtLeastOnce {
-		return fmt.Errorf("bolt %s could take one value for the replay of another, since %w: give it an Identity", b.name, spec.Blind)
+		return fmt.Errorf("bolt %s could not tell for sure which values are replays, since %w: give it an Identity", b.name, spec.Blind)
 	}
 	kept := state.New(b.name, b.worker, spec.Settings, b.count)
 	b.queue.RouteLocally(spec.Partitions)
