@@ -6,13 +6,17 @@ import (
 	"time"
 )
 
-// maxMessageBytes is above any batch. It keeps a faulty sender from filling the memory.
-const maxMessageBytes = 256 << 20
+const (
+	// maxMessageBytes is above any batch. It keeps a faulty sender from filling the memory.
+	maxMessageBytes = 256 << 20
+	// keptBytes is the largest buffer that a link keeps for its next message.
+	keptBytes = 2 << 20
+)
 
 // Receiver is the user of an [Inlet].
 type Receiver interface {
-	// Receive takes each message, on a goroutine of the link's own. The sender is
-	// given credit for more when it returns. An error breaks the link.
+	// Receive takes each message, on a goroutine of the link's own, and must not keep it.
+	// The sender is given credit for more when it returns. An error breaks the link.
 	Receive(message []byte) error
 	// Reply appends what there is to say, and returns the time that a tuple takes.
 	Reply(dst []byte) (_ []byte, perTuple time.Duration)
@@ -103,20 +107,22 @@ func (in *Inlet) serve() {
 	in.mu.Lock()
 	in.user = user
 	in.mu.Unlock()
-	var message []byte
+	var parts []byte
 	for f, ok := in.next(); ok; f, ok = in.next() {
-		if f.kind == endFrame && message == nil {
-			message = f.body
-		} else {
-			message = append(message, f.body...)
+		message := f.body
+		if f.kind != endFrame || len(parts) > 0 {
+			parts = append(parts, f.body...)
+			message = parts
 		}
 		if len(message) > maxMessageBytes || f.kind == endFrame && user.Receive(message) != nil {
 			in.from.hub.dropped.Add(1)
 			in.from.post(frame{kind: resetFrame, link: in.id})
 			return
 		}
-		if f.kind == endFrame {
-			message = nil
+		if f.kind == endFrame && cap(parts) > keptBytes {
+			parts = nil
+		} else if f.kind == endFrame {
+			parts = parts[:0]
 		}
 	}
 }

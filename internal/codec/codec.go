@@ -109,7 +109,8 @@ func msgpCodec[T any]() Codec[T] {
 	return Codec[T]{
 		Append: func(dst []byte, v *T) ([]byte, error) { return any(v).(msgpMethods).MarshalMsg(dst) },
 		Decode: func(src []byte, v *T) error {
-			_, err := any(v).(msgpMethods).UnmarshalMsg(src)
+			// Unlike UnmarshalBinary, this method is free to keep what it is given.
+			_, err := any(v).(msgpMethods).UnmarshalMsg(bytes.Clone(src))
 			return err
 		},
 		Schema: map[string]string{rootPath: "msgp"},

@@ -71,13 +71,13 @@ func TestValuesSurviveTheTrip(t *testing.T) {
 	})
 }
 
-// stamped has the methods that tinylib/msgp generates.
-type stamped struct{ text string }
+// stamped has the methods that tinylib/msgp generates, and like some of those it does not copy.
+type stamped struct{ text []byte }
 
 func (s stamped) MarshalMsg(b []byte) ([]byte, error) { return append(b, s.text...), nil }
 
 func (s *stamped) UnmarshalMsg(b []byte) ([]byte, error) {
-	s.text = string(b)
+	s.text = b
 	return nil, nil
 }
 
@@ -88,7 +88,7 @@ func TestTypesThatEncodeThemselvesSurvive(t *testing.T) {
 		Number  *big.Int
 	}
 	survives(t, all{uuid.New(), netip.MustParseAddr("::1"), big.NewInt(math.MinInt64)})
-	survives(t, stamped{"private"})
+	survives(t, stamped{[]byte("private")})
 	survives(t, map[string]any{"a": []any{nil, true, "s", 1.5, int64(-3), int64(3), []byte{1}}, "b": map[string]any{}})
 	survives(t, make([]bool, 200_000))
 }
