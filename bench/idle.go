@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -80,25 +79,14 @@ func (c *common) idleGroup(cmd *cobra.Command, workers int) (err error) {
 		})
 	}
 	core.Sleep(running, c.warmUp)
-	before, err1 := store.load(running)
+	cpuBefore, err1 := cpuTime(store.servers...)
+	before, err2 := store.redisUsage(running)
 	core.Sleep(running, c.duration())
-	after, err2 := store.load(running)
-	if err := errors.Join(err1, err2); err != nil {
+	cpu, err3 := cpuTime(store.servers...)
+	after, err4 := store.redisUsage(running)
+	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return err
 	}
-	return c.print(cmd, idle{
-		100 * (after.CorePercent - before.CorePercent) / c.seconds, 100 * (after.RedisCorePercent - before.RedisCorePercent) / c.seconds,
-		(after.RedisCommands - before.RedisCommands) / c.seconds,
-	})
-}
-
-// load returns the totals so far, in seconds and in commands. Those within scripts count too.
-func (s scratchStore) load(ctx context.Context) (idle, error) {
-	all, err := cpuTime(s.servers...)
-	info := s.Redis().InfoMap(ctx, "cpu", "stats")
-	number := func(section, name string) float64 {
-		n, _ := strconv.ParseFloat(info.Item(section, name), 64) // info.Err says if there is none
-		return n
-	}
-	return idle{all.Seconds(), number("CPU", "used_cpu_sys") + number("CPU", "used_cpu_user"), number("Stats", "total_commands_processed")}, errors.Join(err, info.Err())
+	redis := after.since(before)
+	return c.print(cmd, idle{100 * (cpu - cpuBefore).Seconds() / c.seconds, 100 * redis.CPUSeconds / c.seconds, redis.Commands / c.seconds})
 }

@@ -21,6 +21,7 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 		t.Fatal(err)
 	}
 	const throughputKeys = "cpu_s_per_mroot peer roots_per_s rss_mb workload"
+	const onRedisKeys = "cpu_s_per_mroot peer redis_per_mroot roots_per_s rss_mb workload"
 	for command, keys := range map[string]string{
 		"throughput wordcount":                             throughputKeys,
 		"throughput chain":                                 throughputKeys,
@@ -28,15 +29,15 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 		"throughput chain --payload struct --tasks 3":      throughputKeys,
 		"latency --rate 1000":                              "from_due from_emit messages rate",
 		"throughput wordcount --store file":                throughputKeys,
-		"throughput durable":                               throughputKeys,
+		"throughput durable":                               onRedisKeys,
 		"throughput durable --payload struct --store file": throughputKeys,
-		"throughput submit --submitters 8":                 throughputKeys,
+		"throughput submit --submitters 8":                 onRedisKeys,
 		"recovery --messages 500":                          "completed_ms messages ready_ms store",
 		"throughput wordcount --telemetry default":         throughputKeys,
-		"throughput exact":                                 throughputKeys,
-		"throughput keyed --window counting --keys 1":      throughputKeys,
-		"throughput wordcount2":                            throughputKeys,
-		"throughput chain2":                                throughputKeys,
+		"throughput exact":                                 onRedisKeys,
+		"throughput keyed --window counting --keys 1":      onRedisKeys,
+		"throughput wordcount2":                            onRedisKeys,
+		"throughput chain2":                                onRedisKeys,
 		"idle":                                             "core_percent",
 	} {
 		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")

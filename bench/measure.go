@@ -31,6 +31,7 @@ type sample struct {
 	at        time.Time
 	completed int64
 	cpu       time.Duration
+	redis     redisUsage
 }
 
 // measurement is the difference between two samples.
@@ -38,11 +39,13 @@ type measurement struct {
 	took, cpu time.Duration
 	completed int64
 	peakBytes int64
+	redis     redisUsage
 }
 
-func (t trial) sample(servers []int) (sample, error) {
-	cpu, err := cpuTime(servers...)
-	return sample{time.Now(), t.topology.Stats().Completed, cpu}, err
+func (t trial) sample(ctx context.Context, store scratchStore) (sample, error) {
+	redis, err1 := store.redisUsage(ctx)
+	cpu, err2 := cpuTime(store.servers...)
+	return sample{time.Now(), t.topology.Stats().Completed, cpu, redis}, errors.Join(err1, err2)
 }
 
 // measure runs a trial through its warm-up and its measurement, drains it, and verifies it.
@@ -78,11 +81,11 @@ func (c *common) measure(ctx context.Context, t trial) (m measurement, err error
 	}
 	core.Sleep(running, c.warmUp)
 	err = c.profiled(func() error {
-		before, err1 := t.sample(store.servers)
+		before, err1 := t.sample(ctx, store)
 		core.Sleep(running, c.duration())
-		after, err2 := t.sample(store.servers)
+		after, err2 := t.sample(ctx, store)
 		peak, err3 := peakMemory(workers...)
-		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak}
+		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak, after.redis.since(before.redis)}
 		return errors.Join(err1, err2, err3)
 	})
 	stop()

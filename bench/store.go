@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/journal"
@@ -51,6 +53,35 @@ func startStore(ctx context.Context, kind string) (s scratchStore, err error) {
 func (s scratchStore) close() {
 	_ = s.Close() // it is being thrown away
 	s.remove()
+}
+
+// redisUsage is what a Redis server has done, if the store has one.
+type redisUsage struct {
+	CPUSeconds float64 `json:"cpu_s"`
+	// Commands counts those within scripts too.
+	Commands float64 `json:"commands"`
+	BytesIn  float64 `json:"bytes_in"`
+}
+
+func (s scratchStore) redisUsage(ctx context.Context) (redisUsage, error) {
+	if s.Redis() == nil {
+		return redisUsage{}, nil
+	}
+	info := s.Redis().InfoMap(ctx, "cpu", "stats")
+	number := func(section, name string) float64 {
+		n, _ := strconv.ParseFloat(info.Item(section, name), 64) // info.Err says if there is none
+		return n
+	}
+	cpu := number("CPU", "used_cpu_sys") + number("CPU", "used_cpu_user")
+	return redisUsage{cpu, number("Stats", "total_commands_processed"), number("Stats", "total_net_input_bytes")}, info.Err()
+}
+
+func (u redisUsage) since(before redisUsage) redisUsage {
+	return redisUsage{u.CPUSeconds - before.CPUSeconds, u.Commands - before.Commands, u.BytesIn - before.BytesIn}
+}
+
+func (u redisUsage) per(n float64) redisUsage {
+	return redisUsage{thousandths(u.CPUSeconds / n), math.Round(u.Commands / n), math.Round(u.BytesIn / n)}
 }
 
 // checkEmpty makes sure that every message has been removed, and all of a state but its cells.

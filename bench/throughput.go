@@ -45,7 +45,11 @@ type throughput struct {
 	RootsPerS   int64   `json:"roots_per_s"`
 	CPUPerMRoot float64 `json:"cpu_s_per_mroot"`
 	RSSMB       int64   `json:"rss_mb"`
+	// Redis is the server's part, for a million messages.
+	Redis redisUsage `json:"redis_per_mroot,omitzero"`
 }
+
+func thousandths(x float64) float64 { return math.Round(x*1e3) / 1e3 }
 
 func (t throughput) String() string {
 	return fmt.Sprintf("%s: %d messages/s, %.3f CPU seconds per million, %d MB resident", t.Workload, t.RootsPerS, t.CPUPerMRoot, t.RSSMB)
@@ -90,8 +94,8 @@ func throughputCommand(c *common) *cobra.Command {
 			if m.completed == 0 {
 				return errors.New("no message completed during the measurement")
 			}
-			n := float64(m.completed)
-			return c.print(cmd, throughput{"holdfast", args[0], int64(n / m.took.Seconds()), math.Round(m.cpu.Seconds()/n*1e9) / 1e3, m.peakBytes >> 20})
+			rate, millions := float64(m.completed)/m.took.Seconds(), float64(m.completed)/1e6
+			return c.print(cmd, throughput{"holdfast", args[0], int64(rate), thousandths(m.cpu.Seconds() / millions), m.peakBytes >> 20, m.redis.per(millions)})
 		},
 	}
 	cmd.Flags().StringVar(&s.payload, "payload", "string", "the `type` of a message: string, bytes or struct (not for wordcount)")
