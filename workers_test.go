@@ -22,6 +22,7 @@ import (
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/opaque"
 	"github.com/holdfast/holdfast/internal/redisserver"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/replay"
@@ -61,7 +62,7 @@ func (m *member) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proce
 func joinGroup(t *testing.T, server *redisserver.Server, wire func(*holdfast.Topology), options ...holdfast.RunOption) *member {
 	t.Helper()
 	m, store := &member{Topology: holdfast.New("test")}, openStore(t, server.URL())
-	store.Redis().AddHook(m)
+	opaque.Client(store.Redis()).AddHook(m)
 	wire(m.Topology)
 	options = append(options, func(c *engine.Config) { c.Watchers = append(c.Watchers, func(r *engine.Run) { m.run = r }) })
 	m.Worker = holdfasttest.Start(t, m.Topology, store, options...)

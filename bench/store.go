@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/opaque"
 	"github.com/holdfast/holdfast/internal/redisserver"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -67,7 +68,7 @@ func (s scratchStore) redisUsage(ctx context.Context) (redisUsage, error) {
 	if s.Redis() == nil {
 		return redisUsage{}, nil
 	}
-	info := s.Redis().InfoMap(ctx, "cpu", "stats")
+	info := opaque.Client(s.Redis()).InfoMap(ctx, "cpu", "stats")
 	number := func(section, name string) float64 {
 		n, _ := strconv.ParseFloat(info.Item(section, name), 64) // info.Err says if there is none
 		return n

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/redis/go-redis/v9"
 	"go.etcd.io/bbolt"
+
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 // scanPageBytes is how much a scan reads in one transaction. It holds none while
@@ -186,6 +187,6 @@ func (f *file) Owner(_ context.Context, p Partition) (uint64, string, error) {
 	return owner.epoch, owner.token, err
 }
 
-func (*file) Redis() redis.UniversalClient { return nil }
+func (*file) Redis() *opaque.Redis { return nil }
 
 func (f *file) Close() error { return f.db.Close() }

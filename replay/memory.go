@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 // Memory returns a store that lasts as long as the process. It replays failed
@@ -121,6 +121,6 @@ func (m *memory) Owner(_ context.Context, p Partition) (uint64, string, error) {
 	return part.epoch, part.token, nil
 }
 
-func (*memory) Redis() redis.UniversalClient { return nil }
+func (*memory) Redis() *opaque.Redis { return nil }
 
 func (*memory) Close() error { return nil }

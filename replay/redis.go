@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 var (
@@ -223,7 +224,7 @@ func (r *redisStore) Owner(ctx context.Context, p Partition) (uint64, string, er
 	return epoch, fence["token"], err
 }
 
-func (r *redisStore) Redis() redis.UniversalClient { return r.client }
+func (r *redisStore) Redis() *opaque.Redis { return opaque.Hide(r.client) }
 
 func (r *redisStore) Close() error {
 	if err := r.close(); err != nil {

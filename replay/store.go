@@ -5,7 +5,7 @@ import (
 	"errors"
 	"iter"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 // The errors of a store. A running topology stops at one that says that its data
@@ -50,7 +50,7 @@ type Store interface {
 	Owner(ctx context.Context, p Partition) (epoch uint64, token string, err error)
 	// Redis returns the client through which the workers on this store form groups,
 	// or nil if the store serves one worker at a time.
-	Redis() redis.UniversalClient
+	Redis() *opaque.Redis
 
 	// Close releases the store. No topology may be running on it.
 	Close() error

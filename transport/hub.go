@@ -13,6 +13,8 @@ import (
 	"unsafe"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 
 // HubConfig describes one worker's end of the traffic of a group.
 type HubConfig struct {
-	Client redis.UniversalClient
+	Client *opaque.Redis
 	// Group names the group in channels. It must have no braces.
 	Group string
 	Self  WorkerID
@@ -48,7 +50,7 @@ type Hub struct {
 	ctx  context.Context
 	stop context.CancelFunc
 
-	subscription                    atomic.Pointer[redis.PubSub]
+	subscription                    atomic.Pointer[subscription]
 	calling                         atomic.Int32
 	heard                           atomic.Int64
 	sent, received, dropped, resets atomic.Int64
@@ -57,6 +59,14 @@ type Hub struct {
 	peers    map[WorkerID]*peer
 	links    map[uint64]*Link
 	lastLink uint64
+}
+
+// subscription holds a *redis.PubSub, for the reason that [opaque] gives.
+type subscription struct{ pubSub }
+
+type pubSub interface {
+	Receive(ctx context.Context) (any, error)
+	Close() error
 }
 
 // Traffic counts a hub's bytes, the frames that were damaged or foreign, and the links that broke.
@@ -105,7 +115,7 @@ func (h *Hub) Post(to WorkerID, body []byte) { h.peer(to).post(frame{kind: noteF
 
 // Listens reports whether a worker is subscribed. One that has been killed is not.
 func (h *Hub) Listens(ctx context.Context, worker WorkerID) (bool, error) {
-	receivers, err := h.Client.SPublish(ctx, h.channel(worker), frame{kind: pingFrame, from: h.Self}.encode(h.seed)).Result()
+	receivers, err := opaque.Client(h.Client).SPublish(ctx, h.channel(worker), frame{kind: pingFrame, from: h.Self}.encode(h.seed)).Result()
 	return receivers > 0, err
 }
 
@@ -127,12 +137,13 @@ func (h *Hub) channel(worker WorkerID) string {
 
 func (h *Hub) subscribe(ctx context.Context) error {
 	h.heard.Store(time.Now().UnixNano())
-	subscription := h.Client.SSubscribe(ctx, h.channel(h.Self))
-	if h.subscription.Store(subscription); h.ctx.Err() != nil {
+	client := opaque.Client(h.Client)
+	pubSub := client.SSubscribe(ctx, h.channel(h.Self))
+	if h.subscription.Store(&subscription{pubSub}); h.ctx.Err() != nil {
 		h.hangUp()
 	}
-	_, err := subscription.ReceiveTimeout(ctx, deafAfter)
-	if cluster, ok := h.Client.(*redis.ClusterClient); ok && err != nil {
+	_, err := pubSub.ReceiveTimeout(ctx, deafAfter)
+	if cluster, ok := client.(*redis.ClusterClient); ok && err != nil {
 		cluster.ReloadState(ctx) // the channel's slot may have moved
 	}
 	return err

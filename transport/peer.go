@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/breaker"
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 const publishPatience = 3 * time.Second
@@ -76,7 +77,7 @@ func (p *peer) publish(frames [][]byte) {
 	ctx, cancel := context.WithTimeout(h.ctx, publishPatience)
 	defer cancel()
 	_ = p.breaker.Do(func() error {
-		published, err := h.Client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		published, err := opaque.Client(h.Client).Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, f := range frames {
 				for range h.copies() {
 					pipe.SPublish(ctx, channel, f)

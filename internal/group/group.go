@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/holdfast/holdfast/internal/breaker"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/opaque"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/transport"
 )
@@ -23,7 +23,7 @@ import (
 // Config describes a worker's place in a group.
 type Config struct {
 	// Client is nil for a group of one.
-	Client        redis.UniversalClient
+	Client        *opaque.Redis
 	Topology, Run string
 	// Lease is how long a member may be silent.
 	Lease  time.Duration

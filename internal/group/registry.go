@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/opaque"
 )
 
 const callPatience = time.Second
@@ -24,11 +25,11 @@ var (
 
 // registry is the view and the heartbeats of one group, in Redis.
 type registry struct {
-	client redis.UniversalClient
+	client *opaque.Redis
 	name   string
 }
 
-func newRegistry(client redis.UniversalClient, topology, run string) registry {
+func newRegistry(client *opaque.Redis, topology, run string) registry {
 	return registry{client, url.QueryEscape(topology) + ":" + run}
 }
 
@@ -65,7 +66,7 @@ func (r registry) exchange(ctx context.Context, p proposal) (reading, error) {
 		}
 	}
 	prefix := "holdfast:{" + r.name + ":group}:"
-	reply, err := exchangeScript.Run(ctx, r.client, []string{prefix + "view", prefix + "beats"}, args...).Slice()
+	reply, err := exchangeScript.Run(ctx, opaque.Client(r.client), []string{prefix + "view", prefix + "beats"}, args...).Slice()
 	if err != nil {
 		return reading{}, fmt.Errorf("redis: %w", err)
 	}
@@ -87,7 +88,7 @@ func (r registry) exchange(ctx context.Context, p proposal) (reading, error) {
 }
 
 // Read returns the view of a run's group, with the time since each member's last heartbeat.
-func Read(ctx context.Context, client redis.UniversalClient, topology, run string) (*View, map[ID]time.Duration, error) {
+func Read(ctx context.Context, client *opaque.Redis, topology, run string) (*View, map[ID]time.Duration, error) {
 	got, err := newRegistry(client, topology, run).exchange(ctx, proposal{known: "none"})
 	return got.view, got.ages, err
 }
