@@ -98,7 +98,8 @@ func TestTheOracleCatchesABrokenEngine(t *testing.T) {
 			if os.WriteFile(broken, []byte(strings.Replace(string(text), c.right, c.wrong, 1)), 0o600) != nil || os.WriteFile(overlay, replace, 0o600) != nil {
 				t.Fatal("cannot write the overlay")
 			}
-			if out, err := exec.Command("go", "build", "-overlay", overlay, "-o", tool, ".").CombinedOutput(); err != nil {
+			// The worker is not in the main package, which is slow to optimise.
+			if out, err := exec.Command("go", "build", "-gcflags=-N -l", "-overlay", overlay, "-o", tool, ".").CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
 			// At this rate there is no moment at which nothing is in flight.

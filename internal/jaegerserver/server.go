@@ -29,10 +29,10 @@ type Server struct {
 // Start builds Jaeger, which takes minutes the first time, and starts it. JAEGER
 // names a binary to run instead, such as an official one, which has the web pages.
 func Start() (*Server, error) {
-	root, err := goCommand("", "list", "-m", "-f", "{{.Dir}}")
+	root, err := output("go", "list", "-m", "-f", "{{.Dir}}")
 	binary := os.Getenv("JAEGER")
 	if err == nil && binary == "" {
-		binary, err = goCommand(filepath.Join(root, "tools", "jaeger"), "tool", "-n", "jaeger")
+		binary, err = output(filepath.Join(root, "tools", "jaeger", "build"))
 	}
 	query, err1 := redisserver.FreePort()
 	grpc, err2 := redisserver.FreePort()
@@ -59,12 +59,11 @@ func Start() (*Server, error) {
 	return s, nil
 }
 
-func goCommand(dir string, args ...string) (string, error) {
-	cmd := exec.Command("go", args...)
-	cmd.Dir = dir
+func output(program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
 	out, err := cmd.Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("go %s: %w\n%s", strings.Join(args, " "), err, exit.Stderr)
+		err = fmt.Errorf("%v: %w\n%s", cmd, err, exit.Stderr)
 	}
 	return strings.TrimSpace(string(out)), err
 }
