@@ -99,11 +99,11 @@ func TestTheOracleCatchesABrokenEngine(t *testing.T) {
 				t.Fatal("cannot write the overlay")
 			}
 			// The worker is not in the main package, which is slow to optimise.
-			if out, err := exec.Command("go", "build", "-gcflags=-N -l", "-overlay", overlay, "-o", tool, ".").CombinedOutput(); err != nil {
+			if out, err := exec.Command("go", "build", "-race", "-gcflags=-N -l", "-overlay", overlay, "-o", tool, ".").CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, out)
 			}
-			// At this rate there is no moment at which nothing is in flight.
-			out, err := exec.Command(tool, "faults", c.scenario, "--seed", "1", "--seconds", "2", "--rate", "200000", "--json").Output()
+			// At this rate, under the race detector, there is no moment at which nothing is in flight.
+			out, err := exec.Command(tool, "faults", c.scenario, "--seed", "1", "--seconds", "2", "--rate", "20000", "--json").Output()
 			if r := decode(t, string(out)); err == nil || r.Pass || !c.caught(r) {
 				t.Errorf("got %v and %s", err, out)
 			}
