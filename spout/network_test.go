@@ -212,6 +212,53 @@ func TestAnEntryIsNotAcknowledgedBeforeItIsStored(t *testing.T) {
 	}
 }
 
+// mute is a client whose acknowledgements never arrive.
+type mute struct{ redis.Cmdable }
+
+func (mute) XAck(context.Context, string, string, ...string) *redis.IntCmd {
+	return redis.NewIntResult(0, errors.New("lost"))
+}
+
+func TestAnEntryThatWasStoredJustBeforeACrashIsCountedOnce(t *testing.T) {
+	for name, joinsEarly := range map[string]bool{"a restart": false, "a takeover": true} {
+		t.Run(name, func(t *testing.T) {
+			const total = 300
+			server, ctx := redisserver.ForTest(t), t.Context()
+			for i := range total {
+				must(t, server.Client.XAdd(ctx, &redis.XAddArgs{Stream: "in", Values: []any{"n", i}}).Err())
+			}
+			var counted atomic.Int64
+			start := func(client redis.Cmdable) *holdfasttest.Worker {
+				store, err := replay.Redis(ctx, server.Client)
+				must(t, err)
+				topology := holdfast.New("test")
+				entries := holdfast.Spout(topology, "in", spout.RedisStream(client, spout.ConsumerGroup{Stream: "in", Group: "group", ClaimAfter: time.Hour}))
+				counts := holdfast.Bolt(entries, "count", bolt.CountBy(func(map[string]string) string { return "all" }))
+				holdfast.Bolt(counts, "note", bolt.Sink(func(_ context.Context, r bolt.Result[string, int64]) error {
+					counted.Store(max(counted.Load(), r.Value))
+					return nil
+				}))
+				return holdfasttest.Start(t, topology, store)
+			}
+			first := start(mute{server.Client})
+			must(t, redisserver.Await(func() bool { return counted.Load() == total }))
+			if joinsEarly {
+				start(server.Client)
+				first.Crash()
+			} else {
+				first.Crash()
+				start(server.Client)
+			}
+			must(t, redisserver.Await(func() bool { return server.Client.XPending(ctx, "in", "group").Val().Count == 0 }))
+			must(t, server.Client.XAdd(ctx, &redis.XAddArgs{Stream: "in", Values: []any{"n", total}}).Err())
+			must(t, redisserver.Await(func() bool { return counted.Load() > total }))
+			if got := counted.Load(); got != total+1 {
+				t.Errorf("%d entries were counted as %d", total+1, got)
+			}
+		})
+	}
+}
+
 func TestASourceThatCannotStartSaysWhy(t *testing.T) {
 	server := redisserver.ForTest(t)
 	must(t, server.Do("set", "text", "not a stream"))

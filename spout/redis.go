@@ -20,7 +20,7 @@ const (
 	entriesPerRead = 512
 	// readPatience is how long a read blocks, and so how long it may hold up a stop.
 	readPatience = 250 * time.Millisecond
-	// lastAckPatience is how long a stop waits to tell Redis what it has stored.
+	// lastAckPatience is how long a stop or a takeover waits to tell Redis what it has stored.
 	lastAckPatience = 2 * time.Second
 )
 
@@ -42,7 +42,8 @@ type ConsumerGroup struct {
 //
 // An entry is acknowledged to Redis once it is in the pending store. The source
 // claims what dead consumers left unacknowledged, and outlasts outages of Redis.
-// After a crash between the two steps, an entry comes again as another message with the same id.
+// After a crash between the two steps, the next worker acknowledges the entry. Only if that
+// cannot reach Redis either does the entry come again, as another message with the same id.
 // An entry beyond [MaxMessageBytes] is logged, and stays pending in the group.
 func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]string] {
 	return newSource(func(tasks int) (core.Plan[map[string]string], error) {
@@ -61,7 +62,13 @@ func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]st
 			c.Consumer, c.in = fmt.Sprintf("%s-%d", c.Consumer, in.Slot()*core.MaxTasks+task), in
 			return c.run(ctx)
 		}
-		return core.Plan[map[string]string]{Input: core.Input{Partitions: numbered(tasks), Each: true, Open: open}, Run: run}, nil
+		acknowledge := func(ctx context.Context, ids []string) error {
+			ctx, cancel := context.WithTimeout(ctx, lastAckPatience)
+			defer cancel()
+			return client.XAck(ctx, group.Stream, group.Group, ids...).Err()
+		}
+		input := core.Input{Partitions: numbered(tasks), Each: true, Open: open, Acknowledge: acknowledge}
+		return core.Plan[map[string]string]{Input: input, Run: run}, nil
 	})
 }
 
@@ -91,7 +98,13 @@ func (c *consumer) createGroup(ctx context.Context) error {
 	return nil
 }
 
+// startOver gives the other workers time to acknowledge what is stored, before it claims anything.
+func (c *consumer) startOver() {
+	c.caughtUp, c.ownFrom, c.nextClaim = false, "", time.Now().Add(c.ClaimAfter/4)
+}
+
 func (c *consumer) run(ctx context.Context) error {
+	c.startOver()
 	for ctx.Err() == nil {
 		var entries []redis.XMessage
 		err := c.breaker.Do(func() (err error) {
@@ -104,7 +117,7 @@ func (c *consumer) run(ctx context.Context) error {
 			return err
 		})
 		if err != nil && ctx.Err() == nil {
-			c.caughtUp, c.ownFrom = false, ""
+			c.startOver()
 			c.env.Warn("cannot read the Redis stream", "stream", c.Stream, "error", err)
 			core.Sleep(ctx, firstPause)
 		}

@@ -56,6 +56,9 @@ type Input struct {
 	// Open, if set, gets hold of the input before the run starts. What it
 	// returns, if anything, is called when the run has ended.
 	Open func(ctx context.Context, env Env) (release func(), err error)
+	// Acknowledge, if set, tells the input that the messages with some labels are in the store. The spout
+	// does that itself, between a Sync and its next Emit. This is for those at which a crash came first.
+	Acknowledge func(ctx context.Context, labels []string) error
 	// Label, if set, names a message by its position.
 	Label func(position uint64) string
 	// Progress, if set, returns the share of the input that has been read.

@@ -29,6 +29,8 @@ type Head struct {
 	Trial Trial `cbor:"trial,omitzero"`
 	// Exhausted says that a bounded input with no positions has all been stored.
 	Exhausted bool `cbor:"exhausted,omitempty"`
+	// Latest has the labels of the messages that are stored, but that their input may still hold.
+	Latest []string `cbor:"latest,omitempty"`
 }
 
 // Trial is the group of messages that is running on probation, if Size is not zero.

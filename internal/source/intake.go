@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -53,6 +54,8 @@ type intake[T any] struct {
 	// storing is the stored channel of the segment that is being written.
 	storing   chan struct{}
 	unwritten bool
+	// synced says that the spout has seen all stored that the writer has taken.
+	synced atomic.Bool
 
 	_ [64]byte // keeps the partition's lock off these cache lines
 }
@@ -233,10 +236,13 @@ func (p *partition[T]) Sync(ctx context.Context) error {
 		stored = await(&in.storing)
 	}
 	in.mu.Unlock()
-	if stored == nil {
-		return nil
+	if stored != nil {
+		if err := p.awaitWrite(ctx, stored); err != nil {
+			return err
+		}
 	}
-	return p.awaitWrite(ctx, stored)
+	in.synced.Store(true)
+	return nil
 }
 
 // Refusal implements [core.Intake].

@@ -35,6 +35,9 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition) (er
 		return p.log.Commit(ctx, p.headWrite())
 	}
 	p.begin(head)
+	if err := p.acknowledgeLatest(ctx); err != nil {
+		return err
+	}
 	if p.unread && source.input.Bounded && source.input.Restarts && p.letters.bySeq != nil {
 		// What it emitted again would be new messages, and counted again.
 		if p.unread, p.intake.exhausted = !head.Exhausted, head.Exhausted; p.unread && head.Seq > 0 {
@@ -67,6 +70,20 @@ func (p *partition[T]) recover(ctx context.Context, stored replay.Partition) (er
 		return p.log.Commit(ctx, p.headWrite())
 	}
 	return nil
+}
+
+// acknowledgeLatest keeps the input from giving again what the last owner stored just before it went.
+func (p *partition[T]) acknowledgeLatest(ctx context.Context) error {
+	acknowledge := p.source.input.Acknowledge
+	if acknowledge == nil || len(p.head.Latest) == 0 {
+		return nil
+	}
+	// The pending messages must not wait for an input that is down.
+	if err := acknowledge(ctx, p.head.Latest); err != nil {
+		p.source.worker.Warn(p.source.Name(), "the last messages before a takeover cannot be acknowledged, and may come again", "error", err)
+	}
+	p.head.Latest = nil
+	return p.log.Commit(ctx, p.headWrite())
 }
 
 func (p *partition[T]) headWrite() replay.Write {

@@ -21,6 +21,7 @@ type writer[T any] struct {
 	*partition[T]
 	buffer []byte
 	recent recentDead
+	latest []string // for the head
 
 	// These describe the write in flight. An entry with no value is a delete.
 	entries map[string][]byte
@@ -94,6 +95,12 @@ func (w *writer[T]) collect(force bool) (ready, waiting bool) {
 	if w.segment == nil && !c.urgent && !force {
 		return false, c.any
 	}
+	if w.segment != nil && w.source.input.Acknowledge != nil {
+		if w.intake.synced.Swap(false) {
+			w.latest = w.latest[:0]
+		}
+		w.latest = append(w.latest, w.segment.labels...)
+	}
 	w.collectChanges()
 	return true, false
 }
@@ -101,7 +108,7 @@ func (w *writer[T]) collect(force bool) (ready, waiting bool) {
 // collectChanges moves the changes into the write. The partition is locked.
 func (w *writer[T]) collectChanges() {
 	c := &w.changes
-	head := journal.Head{UUID: w.head.UUID, Cursor: c.cursor, Trial: c.trial}
+	head := journal.Head{UUID: w.head.UUID, Cursor: c.cursor, Trial: c.trial, Latest: w.latest}
 	if w.journalled {
 		head.Seq, head.Horizon, head.Exhausted = w.next, w.horizon, w.intake.usedUp()
 	}
@@ -151,7 +158,7 @@ func (w *writer[T]) commit(ctx context.Context) error {
 		w.entries = map[string][]byte{}
 	}
 	clear(w.entries)
-	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, entries: w.entries}
+	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, latest: w.latest, entries: w.entries}
 	return nil
 }
 
