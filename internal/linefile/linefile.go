@@ -51,17 +51,17 @@ func (f *File) Tidy(crashed bool) error {
 	if !f.regular {
 		return nil
 	}
-	info, err := f.file.Stat()
-	if err != nil {
+	lock(f.file)
+	defer unlock(f.file)
+	end, size, err := f.lastLineEnd()
+	switch {
+	case err != nil || end == size:
 		return err
+	case crashed:
+		return truncate(f.file, end)
 	}
-	f.torn = crashed
-	if end, err := f.lastLineEnd(info.Size()); err != nil {
-		return err
-	} else if end < info.Size() && !crashed {
-		return f.Append([]byte("\n"))
-	}
-	return f.Append(nil)
+	_, err = f.file.WriteString("\n")
+	return err
 }
 
 // SyncFolder makes a new file's name durable, on the systems that allow it.
@@ -72,35 +72,47 @@ func SyncFolder(path string) {
 	}
 }
 
-func (f *File) lastLineEnd(size int64) (int64, error) {
-	block := make([]byte, 64<<10)
-	for size > 0 {
-		start := max(size-int64(len(block)), 0)
-		if _, err := f.file.ReadAt(block[:size-start], start); err != nil {
-			return 0, err
-		}
-		if i := bytes.LastIndexByte(block[:size-start], '\n'); i >= 0 {
-			return start + int64(i) + 1, nil
-		}
-		size = start
+func (f *File) lastLineEnd() (end, size int64, _ error) {
+	info, err := f.file.Stat()
+	if err != nil {
+		return 0, 0, err
 	}
-	return 0, nil
+	block := make([]byte, 4<<10)
+	for end = info.Size(); end > 0; {
+		start := max(end-int64(len(block)), 0)
+		if _, err := f.file.ReadAt(block[:end-start], start); err != nil {
+			return 0, 0, err
+		}
+		if i := bytes.LastIndexByte(block[:end-start], '\n'); i >= 0 {
+			return start + int64(i) + 1, info.Size(), nil
+		}
+		end = start
+	}
+	return 0, info.Size(), nil
 }
 
 // Append returns once the lines are on disk. After an error some of them may be
 // in the file, but each is whole.
 func (f *File) Append(lines []byte) error {
-	if err := f.mend(); err != nil {
-		return err
-	}
 	if !f.regular {
 		return f.stream(lines)
 	}
-	_, err := f.file.Write(lines)
-	if f.torn = err != nil; f.torn {
-		return errors.Join(err, f.mend())
+	if err := f.write(lines); err != nil {
+		return err
 	}
 	return f.file.Sync()
+}
+
+func (f *File) write(lines []byte) error {
+	// Under the lock, a line with no end is that of a worker which was killed as it wrote.
+	f.torn = lock(f.file) || f.torn
+	defer unlock(f.file)
+	if err := f.mend(); err != nil {
+		return err
+	}
+	_, err := f.file.Write(lines)
+	f.torn = err != nil
+	return errors.Join(err, f.mend())
 }
 
 // stream writes whole lines in pieces that a pipe takes at once, so that neither
@@ -123,14 +135,9 @@ func (f *File) mend() error {
 	if !f.torn {
 		return nil
 	}
-	info, err := f.file.Stat()
-	if err != nil {
-		return err
-	}
-	end, err := f.lastLineEnd(info.Size())
-	if err == nil && end < info.Size() {
-		// By name, since Windows does not let a handle that appends truncate.
-		err = os.Truncate(f.file.Name(), end)
+	end, size, err := f.lastLineEnd()
+	if err == nil && end < size {
+		err = truncate(f.file, end)
 	}
 	f.torn = err != nil
 	return err

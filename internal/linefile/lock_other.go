@@ -1,0 +1,12 @@
+//go:build !unix
+
+package linefile
+
+import "os"
+
+func lock(*os.File) bool { return false }
+
+func unlock(*os.File) {}
+
+// truncate goes by name, since Windows does not let a handle that appends do it.
+func truncate(file *os.File, size int64) error { return os.Truncate(file.Name(), size) }
