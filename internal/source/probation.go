@@ -29,6 +29,8 @@ const (
 type Probation struct {
 	active, ours, shared atomic.Bool
 	turn                 chan struct{}
+	// began and turnBegan are when it last became active, and ours.
+	began, turnBegan atomic.Pointer[time.Time]
 }
 
 // NewProbation returns a probation that is not active.
@@ -39,9 +41,25 @@ func (p *Probation) Active() bool { return p.active.Load() }
 
 // Set says whether the probation is on, whether it is this worker's turn, and whether others wait for theirs.
 func (p *Probation) Set(active, ours, shared bool) {
+	now := time.Now()
+	if active && !p.active.Load() {
+		p.began.Store(&now)
+	}
+	if ours && !p.ours.Load() {
+		p.turnBegan.Store(&now)
+	}
 	p.shared.Store(shared)
 	p.ours.Store(ours)
 	p.active.Store(active)
+}
+
+// age returns how long a partition has been free to run, which it is not while it waits for this worker's turn.
+func (p *Probation) age(acquired time.Time) time.Duration {
+	turnBegan := p.turnBegan.Load()
+	if turnBegan == nil || turnBegan.Before(acquired) {
+		return time.Since(acquired)
+	}
+	return max(p.began.Load().Sub(acquired), 0) + time.Since(*turnBegan)
 }
 
 // Suspect reports whether a message that may have caused the last crash is
@@ -49,7 +67,7 @@ func (p *Probation) Set(active, ours, shared bool) {
 func (s *Source[T]) Suspect() bool {
 	for _, p := range s.held() {
 		p.mu.Lock()
-		age := time.Since(p.acquired)
+		age := s.config.Probation.age(p.acquired)
 		toCome := p.unread && (p.reader != nil || age < rereadFor) && !p.journalled && age < p.rereadPatience()
 		busy := toCome || !p.intake.empty() || p.flying > 0 || p.backlog > 0 || p.retries.due() != nil
 		suspect := busy && (p.suspectBelow > 0 || s.read != nil && !p.journalled && age < rereadFor)

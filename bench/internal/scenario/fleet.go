@@ -67,10 +67,8 @@ func (f *fleet) send(s *seat, orders subject.Orders) {
 		return
 	}
 	orders.Faults, orders.Until = fmt.Sprintf("seed=%d,%s", f.run.Seed, strings.Join(f.faults, ",")), f.until
+	orders.Stop = f.ending || s.retired
 	_ = json.NewEncoder(s.stdin).Encode(orders) // a process that has died is replaced
-	if f.ending || s.retired {
-		_ = s.stdin.Close()
-	}
 }
 
 // tell sends orders to one process, if it is still there.

@@ -34,7 +34,9 @@ type subject struct {
 	out    io.Writer
 }
 
-// Run runs the worker until its orders end, and then drains it and reports its dead letters.
+var errToldToStop = errors.New("told to stop")
+
+// Run runs the worker until it is told to stop, and then drains it and reports its dead letters.
 func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	s, orders := &subject{out: out}, json.NewDecoder(in)
 	if err := orders.Decode(&s.Orders); err != nil {
@@ -55,14 +57,14 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() { stop(s.obey(orders, injector)) }()
+	go func() { stop(s.obey(orders, injector, stop)) }()
 	t := s.wire()
 	go s.watch(running, t)
 	err = t.Run(running, store, injector.Option(), holdfast.Timeout(Timeout), holdfast.Retry(Policy), holdfast.Lease(Lease))
 	if errors.Is(err, context.Canceled) { // it was stopped before it had started
 		err = nil
 	}
-	if cause := context.Cause(running); err != nil || !errors.Is(cause, io.EOF) {
+	if cause := context.Cause(running); err != nil || !errors.Is(cause, errToldToStop) {
 		return errors.Join(err, cause)
 	}
 	select {
@@ -73,12 +75,16 @@ func Run(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 }
 
-func (s *subject) obey(orders *json.Decoder, injector *faults.Injector) error {
-	for {
+func (s *subject) obey(orders *json.Decoder, injector *faults.Injector, stop context.CancelCauseFunc) error {
+	for last := s.Orders; ; {
+		if last.Stop {
+			stop(errToldToStop)
+		}
 		var next Orders
 		if err := orders.Decode(&next); err != nil {
 			return err
 		}
+		last = next
 		if s.until.Store(next.Until); next.Answers > 0 {
 			s.answer.Store(&next)
 		}
