@@ -2,6 +2,7 @@ package holdfast_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -105,6 +106,27 @@ func TestAWorkerDoesNotResumeIntoAFileThatIsGone(t *testing.T) {
 	must(t, os.Remove(path))
 	joinGroup(t, server, wire, holdfast.Components("in"))
 	wantError(t, joinGroup(t, server, wire, holdfast.Components("text", "out")).Wait(), nil, "a file with some of its results is gone", "--fresh")
+}
+
+// A link stands in for a volume that machines share.
+func TestAWorkerThatJoinsKeepsTheLinesOfAFileThatItKnowsByAnotherName(t *testing.T) {
+	server, folder, link, gate := redisserver.ForTest(t), t.TempDir(), filepath.Join(t.TempDir(), "link"), make(chan struct{})
+	must(t, os.Symlink(folder, link))
+	must(t, os.WriteFile(filepath.Join(folder, "out.txt"), []byte("of an earlier run\n"), 0o600))
+	join := func(folder string) *member {
+		return joinGroup(t, server, func(topology *holdfast.Topology) {
+			text := holdfast.Bolt(holdfast.Spout(topology, "in", halting(gate, "a")), "text", bolt.Map(func(_ context.Context, v int) (string, error) { return fmt.Sprint(v), nil }))
+			holdfast.Bolt(text, "out", bolt.TextFile(filepath.Join(folder, "out.txt")))
+		})
+	}
+	first := join(folder)
+	eventually(t, "half is done", func() bool { return first.Stats().Completed == 50 })
+	second := join(link)
+	close(gate)
+	must(t, errors.Join(first.Wait(), second.Wait()))
+	text, err := os.ReadFile(filepath.Join(folder, "out.txt"))
+	must(t, err)
+	equal(t, "lines", strings.Count(string(text), "\n"), 100)
 }
 
 func TestARunDoesNotFinishWithoutAllOfAWorkersOwnInput(t *testing.T) {

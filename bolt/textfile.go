@@ -19,7 +19,8 @@ var errLineBreak = Permanent(errors.New("the value has a line break in it, and w
 // feed in it becomes a dead letter.
 //
 // A bounded run that starts from the beginning replaces the file, at its first line or at its
-// end. Any other run appends, after removing a line that a crash cut short.
+// end. Any other run appends, after removing a line that a crash cut short. Workers may share
+// a file, and for that a bounded run on Redis leaves its id beside it, in .NAME.run.
 func TextFile(path string) Bolt[string, None] { return textFiles([]string{path}) }
 
 // TextShards is [TextFile] with a task and a file for each shard, named as in
@@ -68,7 +69,7 @@ type textFile struct {
 
 func (f *textFile) start(start core.Start) error {
 	if start.Fresh {
-		if err := linefile.Supersede(f.path); err != nil {
+		if err := linefile.SupersedeOnce(f.path, start.Run); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,7 @@ type ConsumerGroup struct {
 	// is the host's name. A consumer that comes back takes up its entries at once.
 	Consumer string
 	// ClaimAfter is how long entries may stay with another consumer before that is
-	// taken for dead. The default is 30 seconds.
+	// taken for dead. It should be well above the lease. The default is 30 seconds.
 	ClaimAfter time.Duration
 }
 
@@ -42,8 +42,8 @@ type ConsumerGroup struct {
 //
 // An entry is acknowledged to Redis once it is in the pending store. The source
 // claims what dead consumers left unacknowledged, and outlasts outages of Redis.
-// After a crash between the two steps, the next worker acknowledges the entry. Only if that
-// cannot reach Redis either does the entry come again, as another message with the same id.
+// After a crash between the two steps, the next worker acknowledges the entry. If that fails,
+// or takes longer than ClaimAfter, the entry comes again as another message with the same id.
 // An entry beyond [MaxMessageBytes] is logged, and stays pending in the group.
 func RedisStream(client redis.Cmdable, group ConsumerGroup) Source[map[string]string] {
 	return newSource(func(tasks int) (core.Plan[map[string]string], error) {
@@ -213,6 +213,7 @@ func (c *consumer) acknowledge(ctx context.Context) (err error) {
 	if len(c.stored) > 0 {
 		if err = c.client.XAck(ctx, c.Stream, c.Group, c.stored...).Err(); err == nil {
 			c.stored = nil
+			c.in.Acknowledged()
 		}
 	}
 	return err

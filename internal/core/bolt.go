@@ -58,6 +58,8 @@ type Start struct {
 	Bounded, Fresh bool
 	// Crashed means that the run before this one did not come to a stop.
 	Crashed bool
+	// Run, if other workers can join a bounded run, tells it from all others. A resume keeps it.
+	Run string
 }
 
 // Hook is a call whose emits become messages of their own.

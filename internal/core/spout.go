@@ -57,7 +57,7 @@ type Input struct {
 	// returns, if anything, is called when the run has ended.
 	Open func(ctx context.Context, env Env) (release func(), err error)
 	// Acknowledge, if set, tells the input that the messages with some labels are in the store. The spout
-	// does that itself, between a Sync and its next Emit. This is for those at which a crash came first.
+	// does that itself, and then calls [Intake.Acknowledged]. This is for those at which a crash came first.
 	Acknowledge func(ctx context.Context, labels []string) error
 	// Label, if set, names a message by its position.
 	Label func(position uint64) string
@@ -83,6 +83,8 @@ type Intake[T any] interface {
 	Keep(v T) error
 	// Sync returns once all that was emitted is in the store.
 	Sync(ctx context.Context) error
+	// Acknowledged says that the input will not give again any message that has been stored.
+	Acknowledged()
 	// Refusal says why an emit would have to wait for long, or would fail.
 	Refusal() error
 	// ID returns the id of an emitted message.

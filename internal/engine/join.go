@@ -155,7 +155,7 @@ func (r *Run) found(ctx context.Context, view *group.View) error {
 	}
 	// Only now are the outputs this run's, for a later one to append to.
 	err = r.entry.amend(ctx, func(e *journal.Run) {
-		*e = journal.Run{Starts: kept.crashes + 1, Ended: kept.sealed, Manifest: kept.manifest, Outputs: union(kept.outputs, r.outputs())}
+		*e = journal.Run{ID: kept.Run, Starts: kept.crashes + 1, Ended: kept.sealed, Manifest: kept.manifest, Outputs: union(kept.outputs, r.outputs())}
 	})
 	if err != nil {
 		return err
@@ -196,7 +196,8 @@ func (r *Run) follow(ctx context.Context, view *group.View) error {
 		return err
 	}
 	// Files that the run has been writing, through another worker or an earlier process, are appended to.
-	start := core.Start{Bounded: r.graph.bounded(), Fresh: r.graph.bounded() && !overlap(entry.Outputs, r.outputs()), Crashed: len(view.Crashed) > 0}
+	start := core.Start{Bounded: r.graph.bounded(), Crashed: len(view.Crashed) > 0, Run: entry.ID}
+	start.Fresh = start.Bounded && !overlap(entry.Outputs, r.outputs())
 	if !start.Fresh && r.graph.bounded() && !r.graph.filesExist() {
 		return wrongToResume("a file with some of its results is gone")
 	}

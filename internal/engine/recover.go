@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/google/uuid"
+
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/group"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -62,9 +64,11 @@ func (r *Run) recover(ctx context.Context, evictions int) (kept inheritance, err
 		return kept, err
 	}
 	if kept.Start = (core.Start{Bounded: r.graph.bounded(), Fresh: r.graph.bounded() && (!some || !unfinished), Crashed: earlier.Starts > 0}); !kept.Fresh {
-		kept.outputs = earlier.Outputs
+		kept.outputs, kept.Run = earlier.Outputs, earlier.ID
 	} else if err := r.startOver(ctx, stored); err != nil {
 		return kept, err
+	} else if r.shared() {
+		kept.Run = uuid.NewString()
 	}
 	if keepsState {
 		kept.sealed = earlier.Ended

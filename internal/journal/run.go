@@ -25,6 +25,8 @@ type Run struct {
 	Ended []string `cbor:"ended,omitempty"`
 	// Outputs are the files that a bounded run has been writing, each with its host.
 	Outputs []string `cbor:"outputs,omitempty"`
+	// ID is random, and set for a bounded run that several workers can share.
+	ID string `cbor:"id,omitempty"`
 	// Manifest has the schema of each source whose messages are stored, and of each state.
 	Manifest map[string]map[string]string `cbor:"manifest"`
 }

@@ -11,6 +11,8 @@ import (
 
 const stdout = "-"
 
+var errBusy = errors.New("another worker has the file locked")
+
 // File is an open file of lines.
 type File struct {
 	file *os.File
@@ -48,10 +50,9 @@ func (f *File) Open(path string) (err error) {
 // Tidy deals with a last line that has no end. After a crash it is taken to be torn,
 // and is removed. Otherwise it is somebody's text, and is ended.
 func (f *File) Tidy(crashed bool) error {
-	if !f.regular {
+	if !f.regular || errors.Is(lock(f.file), errBusy) {
 		return nil
 	}
-	lock(f.file)
 	defer unlock(f.file)
 	end, size, err := f.lastLineEnd()
 	switch {
@@ -105,7 +106,7 @@ func (f *File) Append(lines []byte) error {
 
 func (f *File) write(lines []byte) error {
 	// Under the lock, a line with no end is that of a worker which was killed as it wrote.
-	f.torn = lock(f.file) || f.torn
+	f.torn = lock(f.file) == nil || f.torn
 	defer unlock(f.file)
 	if err := f.mend(); err != nil {
 		return err

@@ -2,9 +2,12 @@
 
 package linefile
 
-import "os"
+import (
+	"errors"
+	"os"
+)
 
-func lock(*os.File) bool { return false }
+func lock(*os.File) error { return errors.ErrUnsupported }
 
 func unlock(*os.File) {}
 

@@ -2,6 +2,7 @@ package linefile
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,8 +12,35 @@ import (
 // place, so that a run which fails leaves the last result. Meanwhile an empty successor lies
 // beside it. That outlives a crash, and only one of several workers can rename it.
 
-func successorOf(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".next")
+func beside(path, suffix string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+suffix)
+}
+
+func successorOf(path string) string { return beside(path, ".next") }
+
+// SupersedeOnce is Supersede, unless that has been done for the same run. Workers cannot tell
+// by their names whether they share a folder, so the run's id is noted beside the file.
+func SupersedeOnce(path, run string) error {
+	if info, err := os.Stat(path); run == "" || path == stdout || err == nil && !info.Mode().IsRegular() {
+		return Supersede(path)
+	}
+	_ = os.MkdirAll(filepath.Dir(path), 0o777) // opening the file tells if anything is wrong
+	note, err := os.OpenFile(beside(path, ".run"), os.O_RDWR|os.O_CREATE, 0o666)
+	if err != nil {
+		return Supersede(path)
+	}
+	defer note.Close()
+	for busy := true; busy; {
+		busy = errors.Is(lock(note), errBusy)
+	}
+	if noted, err := io.ReadAll(note); err != nil || string(noted) == run {
+		return err
+	}
+	if err := Supersede(path); err != nil {
+		return err
+	}
+	_, err = note.WriteAt([]byte(run), 0)
+	return errors.Join(err, note.Truncate(int64(len(run))), note.Sync())
 }
 
 // Supersede marks a file to be replaced. It empties it at once if it cannot have a
@@ -52,7 +80,17 @@ func Replace(path string) error {
 		return nil
 	}
 	// A file that is mounted on its own cannot be renamed over.
-	if err := os.Truncate(path, 0); err != nil {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := lock(file); errors.Is(err, errBusy) {
+		return err
+	} else if !Superseded(path) {
+		return nil
+	}
+	if err := file.Truncate(0); err != nil {
 		return err
 	}
 	return os.Remove(successorOf(path))

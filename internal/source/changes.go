@@ -39,6 +39,14 @@ func (p *partition[T]) touch(s *segment[T]) {
 	}
 }
 
+// Acknowledged implements [core.Intake].
+func (p *partition[T]) Acknowledged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.latest = p.latest[:0]
+	p.changed(false)
+}
+
 // flush returns once the store has every change so far.
 func (p *partition[T]) flush(ctx context.Context) error {
 	p.mu.Lock()

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -54,8 +53,6 @@ type intake[T any] struct {
 	// storing is the stored channel of the segment that is being written.
 	storing   chan struct{}
 	unwritten bool
-	// synced says that the spout has seen all stored that the writer has taken.
-	synced atomic.Bool
 
 	_ [64]byte // keeps the partition's lock off these cache lines
 }
@@ -236,13 +233,10 @@ func (p *partition[T]) Sync(ctx context.Context) error {
 		stored = await(&in.storing)
 	}
 	in.mu.Unlock()
-	if stored != nil {
-		if err := p.awaitWrite(ctx, stored); err != nil {
-			return err
-		}
+	if stored == nil {
+		return nil
 	}
-	in.synced.Store(true)
-	return nil
+	return p.awaitWrite(ctx, stored)
 }
 
 // Refusal implements [core.Intake].

@@ -93,6 +93,8 @@ type partition[T any] struct {
 	seenNext  uint64
 	mostLoose int // since the maps were made
 	tidied    int
+	// latest is for the head.
+	latest []string
 	// unread is set until the spout has come to the end of the partition, and reader once it has begun.
 	unread bool
 	reader *reader

@@ -21,7 +21,6 @@ type writer[T any] struct {
 	*partition[T]
 	buffer []byte
 	recent recentDead
-	latest []string // for the head
 
 	// These describe the write in flight. An entry with no value is a delete.
 	entries map[string][]byte
@@ -96,9 +95,6 @@ func (w *writer[T]) collect(force bool) (ready, waiting bool) {
 		return false, c.any
 	}
 	if w.segment != nil && w.source.input.Acknowledge != nil {
-		if w.intake.synced.Swap(false) {
-			w.latest = w.latest[:0]
-		}
 		w.latest = append(w.latest, w.segment.labels...)
 	}
 	w.collectChanges()
@@ -158,7 +154,7 @@ func (w *writer[T]) commit(ctx context.Context) error {
 		w.entries = map[string][]byte{}
 	}
 	clear(w.entries)
-	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, latest: w.latest, entries: w.entries}
+	*w = writer[T]{partition: w.partition, buffer: w.buffer, recent: w.recent, entries: w.entries}
 	return nil
 }
 
