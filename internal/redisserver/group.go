@@ -90,7 +90,9 @@ func StartReplicatedCluster(masters int, config ...string) (*Group, error) {
 		err = Await(func() bool {
 			return !slices.ContainsFunc(g.Servers, func(s *Server) bool {
 				replication := s.Client.Info(ctx, "replication").Val()
-				return strings.Count(s.Client.ClusterNodes(ctx).Val(), "slave") < masters || !strings.Contains(replication, "state=online") && !strings.Contains(replication, "link_status:up")
+				linked := strings.Contains(replication, "state=online") || strings.Contains(replication, "link_status:up")
+				empty := strings.Contains(replication, "master_repl_offset:0\r") // Redis 8 does not promote such a replica
+				return !linked || empty || strings.Count(s.Client.ClusterNodes(ctx).Val(), "slave") < masters
 			})
 		})
 	}
