@@ -69,7 +69,7 @@ type textFile struct {
 
 func (f *textFile) start(start core.Start) error {
 	if start.Fresh {
-		if err := linefile.SupersedeOnce(f.path, start.Run); err != nil {
+		if err := linefile.Supersede(f.path, start.Run); err != nil {
 			return err
 		}
 	}

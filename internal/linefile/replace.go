@@ -18,16 +18,16 @@ func beside(path, suffix string) string {
 
 func successorOf(path string) string { return beside(path, ".next") }
 
-// SupersedeOnce is Supersede, unless that has been done for the same run. Workers cannot tell
+// Supersede marks a file to be replaced, unless that has been done for the same run. Workers cannot tell
 // by their names whether they share a folder, so the run's id is noted beside the file.
-func SupersedeOnce(path, run string) error {
+func Supersede(path, run string) error {
 	if info, err := os.Stat(path); run == "" || path == stdout || err == nil && !info.Mode().IsRegular() {
-		return Supersede(path)
+		return supersede(path)
 	}
 	_ = os.MkdirAll(filepath.Dir(path), 0o777) // opening the file tells if anything is wrong
 	note, err := os.OpenFile(beside(path, ".run"), os.O_RDWR|os.O_CREATE, 0o666)
 	if err != nil {
-		return Supersede(path)
+		return supersede(path)
 	}
 	defer note.Close()
 	for busy := true; busy; {
@@ -36,16 +36,16 @@ func SupersedeOnce(path, run string) error {
 	if noted, err := io.ReadAll(note); err != nil || string(noted) == run {
 		return err
 	}
-	if err := Supersede(path); err != nil {
+	if err := supersede(path); err != nil {
 		return err
 	}
 	_, err = note.WriteAt([]byte(run), 0)
 	return errors.Join(err, note.Truncate(int64(len(run))), note.Sync())
 }
 
-// Supersede marks a file to be replaced. It empties it at once if it cannot have a
+// supersede empties the file at once if it cannot have a
 // successor: behind a link, or in a folder that cannot be written.
-func Supersede(path string) error {
+func supersede(path string) error {
 	if Superseded(path) {
 		if err := os.Remove(successorOf(path)); err != nil {
 			return err

@@ -93,7 +93,7 @@ type partition[T any] struct {
 	seenNext  uint64
 	mostLoose int // since the maps were made
 	tidied    int
-	// latest is for the head.
+	// latest has the labels of the messages that the spout has yet to acknowledge to its input.
 	latest []string
 	// unread is set until the spout has come to the end of the partition, and reader once it has begun.
 	unread bool
