@@ -54,7 +54,8 @@ func chainOf[T any](source spout.Source[T], s shape) trial {
 	t := trial{topology: topology, store: "memory", verify: func(n int64) error { return errors.Join(checkAcks(n), sunk.check(n)) }}
 	if s.joined != nil {
 		t.store, t.options = "redis", []holdfast.RunOption{holdfast.Components("source")}
-		t.partner = &partner{[]holdfast.RunOption{holdfast.Components("pass", "sink")}, sunk, sunk, s.joined}
+		t.partner = &partner{totals: sunk, theirs: sunk, joined: s.joined}
+		t.partner.options = []holdfast.RunOption{holdfast.Components("pass", "sink")}
 	}
 	return t
 }

@@ -2,7 +2,7 @@
 //
 //	go run ./bench faults SCENARIO|all|list [--seed N] [--seconds N] [--json] [--report FILE.html]
 //	go run ./bench throughput WORKLOAD [--seconds N] [--json]
-//	go run ./bench throughput QUERY [--events N] [--json]
+//	go run ./bench throughput QUERY [--events N] [--store KIND] [--workers 2] [--json]
 //	go run ./bench latency [--rate N] [--seconds N] [--json]
 //	go run ./bench recovery [--messages N] [--store KIND] [--json]
 //	go run ./bench idle [--seconds N] [--json]

@@ -39,6 +39,7 @@ func TestEachCommandPrintsItsLine(t *testing.T) {
 		"throughput wordcount2":                            onRedisKeys,
 		"throughput chain2":                                onRedisKeys,
 		"throughput q8 --events 5000 --partitions 2":       "checksum cpu_s_per_mroot events peer roots_per_s rows rss_mb workload",
+		"throughput q8 --events 5000 --workers 2":          "checksum cpu_s_per_mroot events peer redis_per_mroot roots_per_s rows rss_mb workload",
 		"idle": "core_percent",
 	} {
 		args := append(strings.Fields(command), "--json", "--seconds", "0.7", "--warm-up", "0s")

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -44,64 +46,117 @@ type measurement struct {
 	redis     redisUsage
 }
 
-func (t trial) sample(ctx context.Context, store scratchStore) (sample, error) {
-	redis, err1 := store.redisUsage(ctx)
-	cpu, err2 := cpuTime(store.servers...)
-	return sample{time.Now(), t.topology.Stats().Completed, cpu, redis}, errors.Join(err1, err2)
+// run is a trial under way.
+type run struct {
+	trial
+	store scratchStore
+	// workers has the process id of the second worker, if there is one.
+	workers []int
+	// ctx ends with the topology's run, and stop ends that.
+	ctx   context.Context
+	stop  context.CancelFunc
+	ended chan error
 }
 
-// measure runs a trial through its warm-up and its measurement, drains it, and verifies it.
-func (c *common) measure(ctx context.Context, t trial) (m measurement, err error) {
-	if t.answer != nil {
-		return c.measureToEnd(ctx, t)
+func newRun(ctx context.Context, t trial, store scratchStore) *run {
+	r := &run{trial: t, store: store, ended: make(chan error, 1)}
+	r.ctx, r.stop = context.WithCancel(ctx)
+	return r
+}
+
+// start runs the topology, and the second worker if there is one. It returns a
+// sample from before the start, or with two workers from when both are there.
+func (r *run) start() (sample, error) {
+	before, err := r.sample()
+	if err != nil {
+		return sample{}, err
 	}
+	go func() {
+		defer r.stop()
+		r.ended <- r.topology.Run(r.ctx, r.store, r.options...)
+	}()
+	if r.partner == nil {
+		return before, nil
+	}
+	select {
+	case <-r.topology.Ready():
+	case err := <-r.ended:
+		return sample{}, cmp.Or(err, r.ctx.Err())
+	}
+	pid, err := r.partner.join(r.ctx, r.store.address)
+	if err != nil {
+		return sample{}, err
+	}
+	r.workers = []int{pid}
+	before, err = r.sample()
+	return before, errors.Join(err, r.partner.begin())
+}
+
+func (r *run) sample() (sample, error) {
+	redis, err1 := r.store.redisUsage(context.WithoutCancel(r.ctx))
+	cpu, err2 := cpuTime(slices.Concat(r.store.servers, r.workers)...)
+	return sample{time.Now(), r.topology.Stats().Completed, cpu, redis}, errors.Join(err1, err2)
+}
+
+// since measures from an earlier sample until now.
+func (r *run) since(before sample) (measurement, error) {
+	after, err1 := r.sample()
+	peak, err2 := peakMemory(r.workers...)
+	return measurement{
+		took:      after.at.Sub(before.at),
+		cpu:       after.cpu - before.cpu,
+		completed: after.completed - before.completed,
+		peakBytes: peak,
+		redis:     after.redis.since(before.redis),
+	}, errors.Join(err1, err2)
+}
+
+// measure runs a trial on a store of its own.
+func (c *common) measure(ctx context.Context, t trial) (measurement, error) {
 	store, err := startStore(ctx, t.store)
+	if err != nil {
+		return measurement{}, err
+	}
+	defer store.close()
+	r := newRun(ctx, t, store)
+	defer r.stop()
+	if t.answer != nil {
+		return c.measureToEnd(r)
+	}
+	return c.measureForAWhile(ctx, r)
+}
+
+// measureForAWhile runs an endless trial through its warm-up and its measurement, drains it, and verifies it.
+func (c *common) measureForAWhile(ctx context.Context, r *run) (m measurement, err error) {
+	if _, err := r.start(); err != nil {
+		return m, err
+	}
+	var loading sync.WaitGroup
+	if r.load != nil {
+		loading.Go(func() { r.load(r.ctx) })
+	}
+	core.Sleep(r.ctx, c.warmUp)
+	err = c.profiled(func() error {
+		before, err := r.sample()
+		if err != nil {
+			return err
+		}
+		core.Sleep(r.ctx, c.duration())
+		m, err = r.since(before)
+		return err
+	})
+	r.stop()
+	loading.Wait()
+	err = errors.Join(err, <-r.ended, ctx.Err())
+	if r.partner != nil {
+		err = errors.Join(err, r.partner.stop())
+	}
 	if err != nil {
 		return m, err
 	}
-	defer store.close()
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	ended := make(chan error, 1)
-	go func() {
-		defer stop()
-		ended <- t.topology.Run(running, store, t.options...)
-	}()
-	stopPartner, workers := func() error { return nil }, []int(nil)
-	if t.partner != nil {
-		select {
-		case <-t.topology.Ready():
-		case err := <-ended:
-			return m, err
-		}
-		workers = make([]int, 1)
-		workers[0], stopPartner, err = t.partner.start(ctx, store.address)
-		if err != nil {
-			return m, err
-		}
-		store.servers = append(store.servers, workers...)
-	}
-	var loading sync.WaitGroup
-	if t.load != nil {
-		loading.Go(func() { t.load(running) })
-	}
-	core.Sleep(running, c.warmUp)
-	err = c.profiled(func() error {
-		before, err1 := t.sample(ctx, store)
-		core.Sleep(running, c.duration())
-		after, err2 := t.sample(ctx, store)
-		peak, err3 := peakMemory(workers...)
-		m = measurement{after.at.Sub(before.at), after.cpu - before.cpu, after.completed - before.completed, peak, after.redis.since(before.redis)}
-		return errors.Join(err1, err2, err3)
-	})
-	stop()
-	loading.Wait()
-	if err = errors.Join(err, <-ended, stopPartner(), ctx.Err()); err != nil {
-		return m, err
-	}
-	stats := t.topology.Stats()
-	if stats.Completed != stats.Accepted || stats.Replayed > 0 && !t.faulty || stats.Trees > 0 {
+	stats := r.topology.Stats()
+	if stats.Completed != stats.Accepted || stats.Replayed > 0 && !r.faulty || stats.Trees > 0 {
 		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
 	}
-	return m, errors.Join(t.verify(stats.Completed), store.checkEmpty(ctx))
+	return m, errors.Join(r.verify(stats.Completed), r.store.checkEmpty(ctx))
 }

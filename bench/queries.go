@@ -2,10 +2,7 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bench/internal/auction"
@@ -21,43 +18,52 @@ func init() {
 // answer is what a bounded trial has read and produced.
 type answer struct {
 	events int64
-	digest auction.Digest
+	// digest is of this worker's rows, and theirs of the second worker's.
+	digest, theirs auction.Digest
 }
 
-// auctionQuery wires one of the auction queries over a bounded input.
+// auctionQuery wires one of the auction queries over a bounded input, which has a partition for each worker by default.
 func auctionQuery(query auction.Query, s shape) (trial, error) {
-	if s.events < 0 || s.partitions < 1 {
-		return trial{}, fmt.Errorf("--events is %d and --partitions %d, and both must be above zero", s.events, s.partitions)
+	partitions := cmp.Or(s.partitions, s.workers)
+	if s.events < 0 || partitions < 1 {
+		return trial{}, fmt.Errorf("--events is %d and --partitions %d, and both must be above zero", s.events, partitions)
 	}
 	a := &answer{events: cmp.Or(s.events, query.Events)}
-	t := holdfast.New(topologyName)
-	events := holdfast.Spout(t, "events", auction.Events(a.events, s.partitions), holdfast.Tasks(s.partitions))
+	t := trial{topology: holdfast.New(topologyName), store: "file", answer: a}
+	begin := make(chan struct{})
+	if s.workers == 2 {
+		t.store = "redis"
+		t.partner = &partner{totals: &a.digest, theirs: &a.theirs, joined: begin}
+	} else {
+		close(begin)
+	}
+	source := auction.EventsAfter(begin, a.events, partitions)
+	events := holdfast.Spout(t.topology, "events", source, holdfast.Tasks(partitions))
 	holdfast.Bolt(query.Wire(events, holdfast.Tasks(s.tasks)), "sink", bolt.Sink(a.digest.Add))
-	return trial{topology: t, store: "file", answer: a}, nil
+	return t, nil
 }
 
-// measureToEnd times a bounded trial from its start to the end of its run. It counts events, and not the
-// results of stateful bolts, which are messages too.
-func (c *common) measureToEnd(ctx context.Context, t trial) (m measurement, err error) {
-	store, err := startStore(ctx, t.store)
-	if err != nil {
-		return m, err
-	}
-	defer store.close()
-	before, err := t.sample(ctx, store)
-	if err != nil {
-		return m, err
-	}
-	var took time.Duration
+// measureToEnd times a bounded trial to the end of its run: from its start, or with two workers from when both are
+// there. It counts events, and not the results of stateful bolts, which are messages too.
+func (c *common) measureToEnd(r *run) (m measurement, err error) {
 	err = c.profiled(func() error {
-		defer func() { took = time.Since(before.at) }()
-		return t.topology.Run(ctx, store, t.options...)
+		before, err := r.start()
+		if err != nil {
+			return err
+		}
+		if err := <-r.ended; err != nil {
+			return err
+		}
+		if r.partner != nil {
+			r.partner.awaitEnd()
+		}
+		m, err = r.since(before)
+		return err
 	})
-	if err != nil {
-		return m, err
+	if err == nil && r.partner != nil {
+		err = r.partner.stop()
 	}
-	after, sampleErr := t.sample(ctx, store)
-	peak, memoryErr := peakMemory()
-	m = measurement{took, after.cpu - before.cpu, t.answer.events, peak, after.redis.since(before.redis)}
-	return m, errors.Join(sampleErr, memoryErr)
+	m.completed = r.answer.events
+	r.answer.digest.Merge(r.answer.theirs)
+	return m, err
 }

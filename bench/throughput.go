@@ -27,6 +27,7 @@ type shape struct {
 	window     string
 	events     int64
 	partitions int
+	workers    int
 	// partnerOf is the store of the first worker, if this is the second.
 	partnerOf string
 	// joined, if set, holds the source back until it is closed.
@@ -84,6 +85,17 @@ func throughputOf(workload string, m measurement, a *answer) throughput {
 	return t
 }
 
+// checkWorkers refuses a number of workers that the trial cannot have.
+func (t trial) checkWorkers(workers int) error {
+	switch {
+	case workers != 1 && (workers != 2 || t.partner == nil):
+		return fmt.Errorf("--workers is %d, and must be 1, or 2 for a query", workers)
+	case t.partner != nil && t.store != "redis":
+		return fmt.Errorf("--store is %q, and two workers need redis", t.store)
+	}
+	return nil
+}
+
 func throughputCommand(c *common) *cobra.Command {
 	var s shape
 	names := slices.Sorted(maps.Keys(workloads))
@@ -101,6 +113,9 @@ func throughputCommand(c *common) *cobra.Command {
 				return t.runAsPartner(cmd, s.partnerOf)
 			}
 			t.store = cmp.Or(s.store, t.store)
+			if err := t.checkWorkers(s.workers); err != nil {
+				return err
+			}
 			t.faulty = s.faults != ""
 			if t.faulty {
 				injector, err := faults.New(s.faults)
@@ -135,7 +150,8 @@ func throughputCommand(c *common) *cobra.Command {
 	cmd.Flags().IntVar(&s.keys, "keys", 1000, "how many keys there are, for keyed")
 	cmd.Flags().StringVar(&s.window, "window", "none", "the `kind` of window, for keyed: none, tumbling, sliding, sessions or counting")
 	cmd.Flags().Int64Var(&s.events, "events", 0, "the size of a query's input, if not its standard one")
-	cmd.Flags().IntVar(&s.partitions, "partitions", 1, "partitions of a query's input, which are read at once")
+	cmd.Flags().IntVar(&s.partitions, "partitions", 0, "partitions of a query's input, if not one for each worker")
+	cmd.Flags().IntVar(&s.workers, "workers", 1, "processes that share a query: 1, or 2 on Redis")
 	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
 	cmd.Flags().StringVar(&s.telemetry, "telemetry", "", "export metrics, and traces with this `sampling`: default or all")
 	cmd.Flags().StringVar(&s.partnerOf, "partner-of", "", "")

@@ -85,6 +85,13 @@ func generate(n int64) Event {
 
 // Events returns a bounded source of the first n events, which are dealt in turn to some partitions.
 func Events(n int64, partitions int) spout.Source[Event] {
+	begin := make(chan struct{})
+	close(begin)
+	return EventsAfter(begin, n, partitions)
+}
+
+// EventsAfter is [Events] that waits until begin is closed.
+func EventsAfter(begin <-chan struct{}, n int64, partitions int) spout.Source[Event] {
 	names := make([]string, partitions)
 	for i := range names {
 		names[i] = strconv.Itoa(i)
@@ -93,6 +100,11 @@ func Events(n int64, partitions int) spout.Source[Event] {
 		first, err := strconv.ParseInt(cursor.Partition(), 10, 64)
 		if err != nil {
 			return err
+		}
+		select {
+		case <-begin:
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 		position := cursor.Position()
 		for i := first + int64(position)*int64(partitions); i < n; i += int64(partitions) {
@@ -122,4 +134,10 @@ func (d *Digest) Add(_ context.Context, r Row) error {
 	d.Rows++
 	d.Checksum += mix(uint64(r.A) ^ mix(uint64(r.B)^mix(uint64(r.C))))
 	return nil
+}
+
+// Merge takes in the rows of another digest.
+func (d *Digest) Merge(other Digest) {
+	d.Rows += other.Rows
+	d.Checksum += other.Checksum
 }
