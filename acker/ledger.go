@@ -2,6 +2,8 @@ package acker
 
 import (
 	"iter"
+	"math"
+	"math/bits"
 
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -31,6 +33,7 @@ const (
 	shardShift     = slotBits + generationBits
 	maxShards      = 64
 	pageSlots      = 1024
+	groupSlots     = 64
 
 	// MaxTrees is how many trees one ledger can track at a time.
 	MaxTrees = 1<<slotBits - pageSlots
@@ -41,7 +44,7 @@ const (
 	generationMask = 1<<generationBits - 1
 	failedFlag     = 1 << generationBits
 	missedFlag     = failedFlag << 1
-	freeFlag       = missedFlag << 1
+	liveFlag       = missedFlag << 1
 )
 
 // slot is one tree, in 24 bytes.
@@ -57,53 +60,83 @@ type slot struct {
 // The zero Ledger is empty. It is not safe for concurrent use.
 type Ledger struct {
 	pages []*[pageSlots]slot // pages, so that growth neither copies nor overshoots
-	used  uint64             // slots that were ever handed out
-	// free is apart from the slots, as a chain through them would be a chain of cache misses.
-	free  []uint32
+	// free has a word for each group of slots, with a bit for each that is free. roomy lists the groups that have
+	// such a bit. Trees that are opened together so get neighbouring slots, and share their cache lines.
+	free  []uint64
+	roomy []uint32
+	trees int
 	shard tuple.Root
 }
 
 // Len returns the number of trees that are tracked.
-func (l *Ledger) Len() int { return int(l.used) - len(l.free) }
+func (l *Ledger) Len() int { return l.trees }
 
 // Open starts a tree whose first edges XOR to edges. The tag is the caller's
 // name for it. Open panics beyond [MaxTrees].
 func (l *Ledger) Open(tag, edges uint64, deadline Tick) tuple.Root {
-	if len(l.free) == 0 {
-		l.grow()
+	tree := [1]tuple.Anchor{{Edge: edges}}
+	l.openAll(tag, tree[:], deadline)
+	return tree[0].Root
+}
+
+// openAll is [Pool.Open] for one ledger.
+func (l *Ledger) openAll(tag uint64, trees []tuple.Anchor, deadline Tick) {
+	for done := 0; done < len(trees); {
+		if len(l.roomy) == 0 {
+			l.grow()
+		}
+		done += l.openInGroup(tag+uint64(done), trees[done:], deadline)
 	}
-	index := uint64(l.free[len(l.free)-1])
-	l.free = l.free[:len(l.free)-1]
-	s := l.slot(index)
-	*s = slot{edges, tag, deadline, max((s.flags+1)&generationMask, 1)}
-	return l.root(index, s)
+}
+
+// openInGroup opens as many trees as the last roomy group has room for, and returns their number.
+func (l *Ledger) openInGroup(tag uint64, trees []tuple.Anchor, deadline Tick) (n int) {
+	group := uint64(l.roomy[len(l.roomy)-1])
+	first := group * groupSlots
+	slots := (*[groupSlots]slot)(l.pages[first/pageSlots][first%pageSlots:])
+	free := l.free[group]
+	for ; free != 0 && n < len(trees); n++ {
+		i := uint64(bits.TrailingZeros64(free)) % groupSlots
+		free &= free - 1
+		s := &slots[i]
+		s.edges = trees[n].Edge
+		s.tag = tag + uint64(n)
+		s.deadline = deadline
+		s.flags = max((s.flags+1)&generationMask, 1) | liveFlag
+		trees[n].Root = l.root(first+i, s)
+	}
+	l.free[group] = free
+	if free == 0 {
+		l.roomy = l.roomy[:len(l.roomy)-1]
+	}
+	l.trees += n
+	return n
 }
 
 func (l *Ledger) grow() {
-	if l.used == MaxTrees {
+	slots := l.slots()
+	if slots == MaxTrees {
 		panic("acker: too many open trees")
 	}
-	if l.used%pageSlots == 0 {
+	if slots%pageSlots == 0 {
 		l.pages = append(l.pages, new([pageSlots]slot))
 	}
-	l.free = append(l.free, uint32(l.used))
-	l.used++
+	l.roomy = append(l.roomy, uint32(len(l.free)))
+	l.free = append(l.free, math.MaxUint64)
 }
+
+func (l *Ledger) slots() uint64 { return uint64(len(l.free)) * groupSlots }
 
 // Ack XORs edges into a tree: those of an acked tuple and of its children. If
 // that was the last of them, the tree ends, and Ack returns its tag and the
 // state that it ended in. Otherwise the state is Unknown.
 func (l *Ledger) Ack(a tuple.Anchor) (tag uint64, ended State) {
 	s := l.find(a.Root)
-	if s == nil {
+	if s == nil || !s.ack(a.Edge) {
 		return 0, Unknown
 	}
-	s.edges ^= a.Edge
-	s.flags &^= missedFlag
-	if s.edges != 0 {
-		return 0, Unknown
-	}
-	return l.release(a.Root, s)
+	l.release(a.Root, s)
+	return s.tag, s.state()
 }
 
 // Fail gives a tree its verdict, and returns its tag and its state before. The
@@ -128,7 +161,8 @@ func (l *Ledger) Lookup(root tuple.Root) (tag uint64, state State) {
 // its state before.
 func (l *Ledger) Forget(root tuple.Root) (tag uint64, before State) {
 	if s := l.find(root); s != nil {
-		return l.release(root, s)
+		l.release(root, s)
+		return s.tag, s.state()
 	}
 	return 0, Unknown
 }
@@ -136,9 +170,9 @@ func (l *Ledger) Forget(root tuple.Root) (tag uint64, before State) {
 // Overdue yields the trees whose deadline is not after now.
 func (l *Ledger) Overdue(now Tick) iter.Seq[tuple.Root] {
 	return func(yield func(tuple.Root) bool) {
-		for index := uint64(0); index < l.used && l.Len() > 0; index++ {
+		for index := uint64(0); index < l.slots() && l.Len() > 0; index++ {
 			s := l.slot(index)
-			if s.flags&freeFlag == 0 && int32(now-s.deadline) >= 0 && !yield(l.root(index, s)) {
+			if s.flags&liveFlag != 0 && int32(now-s.deadline) >= 0 && !yield(l.root(index, s)) {
 				return
 			}
 		}
@@ -170,19 +204,33 @@ func (l *Ledger) root(index uint64, s *slot) tuple.Root {
 }
 
 func (l *Ledger) find(root tuple.Root) *slot {
-	if index := slotIndex(root); index < l.used {
-		if s := l.slot(index); s.flags&(generationMask|freeFlag) == uint32(root>>slotBits)&generationMask {
-			return s
-		}
+	page := slotIndex(root) / pageSlots
+	if page >= uint64(len(l.pages)) {
+		return nil
 	}
-	return nil
+	s := &l.pages[page][root%pageSlots]
+	if s.flags&(generationMask|liveFlag) != uint32(root>>slotBits)&generationMask|liveFlag {
+		return nil
+	}
+	return s
 }
 
-func (l *Ledger) release(root tuple.Root, s *slot) (tag uint64, before State) {
-	before = s.state()
-	s.flags |= freeFlag
-	l.free = append(l.free, uint32(slotIndex(root)))
-	return s.tag, before
+// release frees the slot of a tree.
+func (l *Ledger) release(root tuple.Root, s *slot) {
+	s.flags &^= liveFlag
+	group := slotIndex(root) / groupSlots
+	if l.free[group] == 0 {
+		l.roomy = append(l.roomy, uint32(group))
+	}
+	l.free[group] |= 1 << (root % groupSlots)
+	l.trees--
+}
+
+// ack XORs edges into the tree, and reports whether they were its last.
+func (s *slot) ack(edges uint64) (last bool) {
+	s.edges ^= edges
+	s.flags &^= missedFlag
+	return s.edges == 0
 }
 
 func (s *slot) state() State { return Pending + State(s.flags/failedFlag&1) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"runtime"
 	"sync"
@@ -81,9 +82,7 @@ func (p *Pool) Open(firstTag uint64, trees []tuple.Anchor) {
 	deadline := p.deadline()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for i := range trees {
-		trees[i].Root = s.ledger.Open(firstTag+uint64(i), trees[i].Edge, deadline)
-	}
+	s.ledger.openAll(firstTag, trees, deadline)
 }
 
 // Ack XORs edges into their trees. A tuple's ack is its own edge, XORed with
@@ -100,11 +99,17 @@ func (p *Pool) ackRun(acks []tuple.Anchor) (n int) {
 	defer s.mu.Unlock()
 	completed := s.completed[:0]
 	for run := acks[0].Root >> shardShift; n < len(acks) && acks[n].Root>>shardShift == run; n++ {
-		switch tag, ended := s.ledger.Ack(acks[n]); ended {
-		case Pending:
-			completed = append(completed, tag)
-		case Failed:
-			p.drained(acks[n].Root, tag)
+		// This is Ledger.Ack, whose steps are short enough to be inlined although the whole is not.
+		root := acks[n].Root
+		tree := s.ledger.find(root)
+		if tree == nil || !tree.ack(acks[n].Edge) {
+			continue
+		}
+		s.ledger.release(root, tree)
+		if tree.state() == Failed {
+			p.drained(root, tree.tag)
+		} else {
+			completed = append(completed, tree.tag)
 		}
 	}
 	s.completed = completed
@@ -166,6 +171,27 @@ func (p *Pool) Lookup(anchors []tuple.Anchor, visit func(i int, tag uint64, stat
 			}
 		}
 		s.mu.Unlock()
+	}
+}
+
+// NotPending is the tag that [Pool.Tags] gives a tree that has had its verdict.
+const NotPending = math.MaxUint64
+
+// Tags is Lookup for many trees at once. It sets tags[i] to the tag of anchor i's tree, or to [NotPending].
+// It calls visit for each range of anchors that it has done, while the shard of their trees is still locked.
+func (p *Pool) Tags(anchors []tuple.Anchor, tags []uint64, visit func(lo, hi int)) {
+	for lo := 0; lo < len(anchors); {
+		s := p.lock(anchors[lo].Root)
+		hi := lo
+		for run := anchors[lo].Root >> shardShift; hi < len(anchors) && anchors[hi].Root>>shardShift == run; hi++ {
+			tags[hi] = NotPending
+			if tree := s.ledger.find(anchors[hi].Root); tree != nil && tree.state() == Pending {
+				tags[hi] = tree.tag
+			}
+		}
+		visit(lo, hi)
+		s.mu.Unlock()
+		lo = hi
 	}
 }
 

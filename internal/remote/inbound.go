@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -109,27 +108,35 @@ func (in *inbound) Drained(_ tuple.Root, tag uint64) {
 }
 
 func (in *inbound) Origin(_ tuple.Root, tag uint64) worker.Origin {
-	var from worker.Provenance
-	in.Provenance(tag, &from)
-	id := tuple.NewID(from.Source)
-	id.Seq = from.Seq
-	id.Label = from.Label
-	if label := in.bolt.env.Labels[from.Component]; id.Label == "" && label != nil {
-		id.Label = label(from.Partition, from.Position)
+	var run worker.Run
+	var messages [1]worker.Message
+	in.Provenance([]uint64{tag}, &run, messages[:])
+	id := tuple.NewID(run.Source)
+	id.Seq = messages[0].Seq
+	id.Label = run.Label
+	if label := in.bolt.env.Labels[run.Component]; id.Label == "" && label != nil {
+		id.Label = label(run.Partition, messages[0].Position)
 	}
-	return worker.Origin{ID: id, Attempt: from.Number, FailedIn: from.FailedIn}
+	return worker.Origin{ID: id, Attempt: run.Number, FailedIn: run.FailedIn}
 }
 
-func (in *inbound) Provenance(tag uint64, from *worker.Provenance) {
+func (in *inbound) Provenance(tags []uint64, run *worker.Run, messages []worker.Message) (n int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if o := in.runs.get(tag & worker.SeqMask); o != nil {
-		*from = worker.Provenance{
-			Pending:  true,
-			Delivery: applied.Delivery{Source: o.source, Seq: o.seq, ID: o.delivery},
-			Stamp:    o.stamp,
-			Position: o.position,
-			Attempt:  o.Attempt,
-		}
+	first := in.runs.get(tags[0] & worker.SeqMask)
+	if first == nil {
+		return 1
 	}
+	run.Pending = true
+	run.Source = first.source
+	run.Delivery = first.delivery
+	run.Attempt = first.Attempt
+	for n, tag := range tags {
+		o := in.runs.get(tag & worker.SeqMask)
+		if tag&^worker.SeqMask != in.tags || o == nil || o.family != first.family {
+			return n
+		}
+		messages[n] = worker.Message{Seq: o.seq, Position: o.position, Stamp: o.stamp}
+	}
+	return len(tags)
 }

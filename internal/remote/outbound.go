@@ -125,17 +125,21 @@ func (o *outbound) encode(b *batch.Batch) (runs []heldRun, tuples int) {
 	p := &o.provenances
 	trees.Look(b, p)
 	o.encoder.begin(o.bolt.layout.Load())
-	runs = make([]heldRun, 0, len(p.From))
+	sources := p.Runs
 	for lo, hi := 0, 0; lo < b.Len(); lo = hi {
-		run := heldRun{Anchor: tuple.Anchor{Root: b.Anchors[lo].Root}, lineage: b.LineageOf(lo)}
-		for ; hi < b.Len() && p.Runs[hi] == p.Runs[lo]; hi++ {
+		for sources[0].Hi <= lo {
+			sources = sources[1:]
+		}
+		from := p.Of(&sources[0], lo)
+		run := heldRun{Anchor: b.Anchors[lo], lineage: b.LineageOf(lo)}
+		for hi = lo + 1; hi < b.Len() && run.Root != 0 && b.Anchors[hi].Root == run.Root; hi++ {
 			run.Edge ^= b.Anchors[hi].Edge
 		}
-		if !p.Of(lo).Pending {
+		if !from.Pending {
 			trees.Ack(run.appendTo(nil)...)
 			continue
 		}
-		if err := o.encoder.add(p.Of(lo), b, lo, hi); err != nil {
+		if err := o.encoder.add(&from, b, lo, hi); err != nil {
 			trees.Lose(o.unsendable(err), run.appendTo(nil)...)
 			continue
 		}

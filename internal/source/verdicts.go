@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/pending"
 	"github.com/holdfast/holdfast/internal/probation"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -109,33 +108,49 @@ func (v *verdicts) Origin(root tuple.Root, tag uint64) worker.Origin {
 }
 
 // Provenance implements [worker.Owner].
-func (v *verdicts) Provenance(tag uint64, from *worker.Provenance) {
+func (v *verdicts) Provenance(tags []uint64, run *worker.Run, messages []worker.Message) (n int) {
 	v.state.mu.Lock()
 	defer v.state.mu.Unlock()
-	from.Pending = v.state.phase.load().Settles()
-	if !from.Pending {
-		return
+	if !v.state.phase.load().Settles() {
+		return 1
 	}
-	m := v.find(tag)
+	m := v.find(tags[0])
 	segment := m.Segment
-	from.Delivery = applied.Delivery{Source: v.state.names.Base.Partition(), Seq: m.First(), ID: v.firstDelivery}
-	from.Stamp = segment.Stamp(m.Lo)
-	from.Position = segment.Offset(m.Lo)
-	from.Attempt = worker.Attempt{
-		Component:  v.source.name,
-		Label:      segment.Label(m.Lo),
-		Number:     1,
-		Replayable: !v.source.noReplay,
+	v.describeRun(m, run)
+	labelled := len(segment.Labels()) > 0
+	firstTag := tags[0] - uint64(m.Lo)
+	for n, tag := range tags {
+		i := int(tag - firstTag)
+		if i < 0 || i >= segment.Len() || !segment.IsOpen(i) || labelled && segment.Label(i) != run.Label {
+			return n
+		}
+		message := &messages[n]
+		message.Seq = segment.Seq(i)
+		message.Position = segment.Offset(i)
+		message.Stamp = segment.Stamp(i)
 	}
-	from.Partition = v.state.names.Partition
-	if record := segment.Record(); record != nil {
-		from.ID += record.Delivery()
-		from.Number = segment.Attempt()
-		from.FailedIn = segment.FailedIn()
-	}
+	return len(tags)
 }
 
 // The methods below are called with the state locked.
+
+func (v *verdicts) describeRun(first pending.Span, run *worker.Run) {
+	segment := first.Segment
+	run.Pending = true
+	run.Source = v.state.names.Base.Partition()
+	run.Delivery = v.firstDelivery
+	run.Attempt = worker.Attempt{
+		Component:  v.source.name,
+		Label:      segment.Label(first.Lo),
+		Partition:  v.state.names.Partition,
+		Number:     segment.Attempt(),
+		FailedIn:   segment.FailedIn(),
+		Replayable: !v.source.noReplay,
+	}
+	if record := segment.Record(); record != nil {
+		run.Delivery += record.Delivery()
+	}
+}
 
 func (v *verdicts) origin(m pending.Span) worker.Origin {
 	return worker.Origin{ID: v.state.names.In(m.Segment, m.Lo), Attempt: m.Segment.Attempt(), FailedIn: m.Segment.FailedIn()}

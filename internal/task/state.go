@@ -26,6 +26,7 @@ type stateForm struct {
 	atLeastOnce bool
 	// provenances are those of the batch in hand.
 	provenances worker.Provenances
+	from        []worker.Provenance
 }
 
 // newStateForm makes a task that of a share of a bolt's state.
@@ -45,15 +46,21 @@ func newStateForm(t *task, share *state.Share, atLeastOnce bool) *stateForm {
 func (f *stateForm) prepare(b *batch.Batch) {
 	p := &f.provenances
 	f.worker.Trees.Look(b, p)
-	if f.share.Begin(p.From) {
-		f.share.Prefetch(b.Len(), func(i int) (any, core.Stamp) { return b.Values.At(i), p.Of(i).Stamp })
+	f.from = f.from[:0]
+	for n := range p.Runs {
+		for i := p.Runs[n].Lo; i < p.Runs[n].Hi; i++ {
+			f.from = append(f.from, p.Of(&p.Runs[n], i))
+		}
+	}
+	if f.share.Begin(f.from) {
+		f.share.Prefetch(b.Len(), func(i int) (any, core.Stamp) { return b.Values.At(i), f.from[i].Stamp })
 	}
 }
 
 // applyAll is a [loop.Func].
 func (f *stateForm) applyAll(s *loop.State) (err error) {
 	for {
-		from := f.provenances.Of(s.Index)
+		from := &f.from[s.Index]
 		if f.atLeastOnce {
 			from.Replayable = false
 		}

@@ -3,6 +3,8 @@ package worker
 import (
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/batch"
@@ -35,45 +37,95 @@ type Attempt struct {
 	Several bool
 }
 
-// Provenances is where the tuples of a batch come from. They are divided into runs:
-// consecutive tuples of one tree, or a single one with a lineage.
+// Provenances is where the tuples of a batch come from.
 type Provenances struct {
-	// From has an entry for each run, and Runs has each tuple's index in From.
-	From []Provenance
-	Runs []int32
-	// trees has the root of each run. In place of an edge it has the number of the trees of a tuple with a lineage.
+	// Runs divides the batch, in order.
+	Runs []Run
+	// Messages has an entry for each tuple, which is set only if the tuple's run is pending.
+	Messages []Message
+	// trees and tags are buffers, with an entry for each tuple.
 	trees []tuple.Anchor
+	tags  []uint64
 }
 
-// Of returns the provenance of tuple i.
-func (p *Provenances) Of(i int) *Provenance { return &p.From[p.Runs[i]] }
+// Run is consecutive tuples whose messages have all but their [Message] in common.
+type Run struct {
+	// The run has the tuples from index Lo up to Hi.
+	Lo, Hi int
+	// Pending says that their trees have yet to have their verdicts. The fields below are set only if it is.
+	Pending bool
+	// Source is the partition of the messages.
+	Source uuid.UUID
+	// Delivery differs between the deliveries of one message.
+	Delivery uint64
+	Attempt
+}
+
+// Message is what tells the messages of a [Run] apart.
+type Message struct {
+	// Seq is the message's number in its partition. Position tells apart
+	// the messages that a changed input has given the same number.
+	Seq, Position uint64
+	core.Stamp
+}
+
+// Of returns the provenance of tuple i, which is in a run.
+func (p *Provenances) Of(run *Run, i int) Provenance {
+	m := &p.Messages[i]
+	return Provenance{
+		Pending:  run.Pending,
+		Delivery: applied.Delivery{Source: run.Source, Seq: m.Seq, ID: run.Delivery},
+		Stamp:    m.Stamp,
+		Position: m.Position,
+		Attempt:  run.Attempt,
+	}
+}
 
 // Look fills in where the tuples of a batch come from. A tuple of several trees
-// gets the provenance of one that is pending.
+// is a run of its own, with the provenance of one that is pending.
 func (t *Trees) Look(b *batch.Batch, p *Provenances) {
-	trees := p.trees[:0]
-	runs := p.Runs[:0]
-	var last tuple.Root
-	for i, a := range b.Anchors {
-		switch {
-		case a.Root == 0:
-			anchors := b.AnchorsOf(i)
-			trees = append(trees, tuple.Anchor{Root: t.pendingAmong(anchors), Edge: uint64(len(anchors))})
-		case a.Root != last:
-			trees = append(trees, tuple.Anchor{Root: a.Root})
+	n := b.Len()
+	p.Runs = p.Runs[:0]
+	p.Messages = slices.Grow(p.Messages[:0], n)[:n]
+	p.tags = slices.Grow(p.tags[:0], n)[:n]
+	trees := b.Anchors
+	if len(b.Lineages) > 0 {
+		p.trees = p.trees[:0]
+		for i := range n {
+			p.trees = append(p.trees, tuple.Anchor{Root: t.pendingAmong(b.AnchorsOf(i))})
 		}
-		last = a.Root
-		runs = append(runs, int32(len(trees)-1))
+		trees = p.trees
 	}
-	*p = Provenances{From: slices.Grow(p.From[:0], len(trees))[:len(trees)], Runs: runs, trees: trees}
-	t.Lookup(trees, func(i int, tag uint64, state acker.State) {
-		from := &p.From[i]
-		from.Pending = false
-		if state == acker.Pending {
-			t.owner(tag).Provenance(tag, from)
-			from.Several = from.Several || trees[i].Edge > 1
+	t.Tags(trees, p.tags, func(lo, hi int) {
+		for lo < hi {
+			end, several := sameKind(b, lo, hi)
+			for lo < end {
+				lo = t.addRun(p, lo, end, several)
+			}
 		}
 	})
+}
+
+// sameKind returns the end of the tuples from lo on that have one tree each, or else of the first, which has several.
+func sameKind(b *batch.Batch, lo, hi int) (end int, several bool) {
+	if len(b.Lineages) == 0 {
+		return hi, false
+	}
+	for end = lo; end < hi && len(b.AnchorsOf(end)) == 1; {
+		end++
+	}
+	return max(end, lo+1), end == lo
+}
+
+// addRun adds the run that begins at index lo, and returns its end. The shard of its trees is locked.
+func (t *Trees) addRun(p *Provenances, lo, hi int, several bool) (end int) {
+	p.Runs = append(p.Runs, Run{Lo: lo, Hi: lo + 1})
+	run := &p.Runs[len(p.Runs)-1]
+	if tag := p.tags[lo]; tag != acker.NotPending {
+		run.Hi = lo + t.owner(tag).Provenance(p.tags[lo:hi], run, p.Messages[lo:hi])
+		run.Several = run.Several || several
+	}
+	return run.Hi
 }
 
 func (t *Trees) pendingAmong(anchors []tuple.Anchor) tuple.Root {

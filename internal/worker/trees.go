@@ -35,7 +35,9 @@ type Owner interface {
 	Failed(root tuple.Root, tag uint64, cause error)
 	Drained(root tuple.Root, tag uint64)
 	Origin(root tuple.Root, tag uint64) Origin
-	Provenance(tag uint64, from *Provenance)
+	// Provenance describes the first of some trees, and as many after it as belong to the same run. Those after it
+	// may have any tag. It returns how many it has described, and leaves the bounds of the run to its caller.
+	Provenance(tags []uint64, run *Run, messages []Message) (n int)
 }
 
 // Trees is the acker pool, with each verdict routed to the tree's owner.
@@ -102,11 +104,11 @@ func (t *Trees) Lose(failure *tuple.Failure, anchors ...tuple.Anchor) {
 
 type nobody struct{}
 
-func (nobody) Completed([]uint64)               {}
-func (nobody) Failed(tuple.Root, uint64, error) {}
-func (nobody) Drained(tuple.Root, uint64)       {}
-func (nobody) Origin(tuple.Root, uint64) Origin { return Origin{} }
-func (nobody) Provenance(uint64, *Provenance)   {}
+func (nobody) Completed([]uint64)                       {}
+func (nobody) Failed(tuple.Root, uint64, error)         {}
+func (nobody) Drained(tuple.Root, uint64)               {}
+func (nobody) Origin(tuple.Root, uint64) Origin         { return Origin{} }
+func (nobody) Provenance([]uint64, *Run, []Message) int { return 1 }
 
 // Origins fills in the origin of each anchor's tree. The anchors' tuples must
 // not have been acked yet.
