@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/loop"
 )
 
@@ -47,8 +48,8 @@ func Func[I, O any](handle func(ctx context.Context, v I, out *Out[O]) error) Bo
 //go:noinline
 func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O] {
 	return typed[I, O](each(func(outputs core.Outputs) loop.Func {
-		emit := outputs.Main.(core.Emitter[O])
-		forward, _ := forwarder(outputs, reflect.TypeFor[I]()).(core.Emitter[O])
+		emit := outputs.Main.(*flow.Emitter[O])
+		forward, _ := forwarder(outputs, reflect.TypeFor[I]()).(*flow.Emitter[O])
 		return func(s *loop.State) error {
 			values := s.Batch.Values.(*batch.Column[I]).Items
 			for {
@@ -58,9 +59,9 @@ func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O]
 				case err != nil:
 					return err
 				case forward != nil && isPartOf(unsafe.Pointer(&result), unsafe.Pointer(v)):
-					forward(noTask, result)
+					forward.Emit(noTask, &result)
 				default:
-					emit(noTask, result)
+					emit.Emit(noTask, &result)
 				}
 				if !s.More() {
 					return nil
@@ -77,13 +78,13 @@ func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O]
 //go:noinline
 func Filter[T any](keep func(ctx context.Context, v T) (bool, error)) Bolt[T, T] {
 	return typed[T, T](each(func(outputs core.Outputs) loop.Func {
-		emit := uncopied(outputs).(core.Emitter[T])
+		emit := uncopied(outputs).(*flow.Emitter[T])
 		return func(s *loop.State) error {
 			values := s.Batch.Values.(*batch.Column[T]).Items
 			for {
 				kept, err := keep(s.Context, values[s.Index])
 				if kept && err == nil {
-					emit(noTask, values[s.Index])
+					emit.Emit(noTask, &values[s.Index])
 				}
 				if err != nil || !s.More() {
 					return err

@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/flow"
 )
 
 func logicOf[I, O any](f *testing.F, b Bolt[I, O]) core.Logic {
 	f.Helper()
 	spec := *untyped(b).State
-	logic, err := spec.Open(spec, core.Circumstances{}, core.Outputs{Main: core.Emitter[O](func(int, O) {})})
+	logic, err := spec.Open(spec, core.Circumstances{}, core.Outputs{Main: flow.NewRelay[O](func(int, any) {})})
 	if err != nil {
 		f.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/codec"
-	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/stateful"
 )
 
@@ -57,6 +57,6 @@ func (b Bolt[I, O]) Early(every time.Duration) Bolt[I, O] {
 // Late sends the values that are too late for their window to a side output.
 // Without one, their messages become dead letters.
 func (b Bolt[I, O]) Late(side *Side[I]) Bolt[I, O] {
-	emit := func(emitter, value any) { emitter.(core.Emitter[I])(noTask, *value.(*I)) }
+	emit := func(emitter, value any) { emitter.(*flow.Emitter[I]).Emit(noTask, value.(*I)) }
 	return typed[I, O](stateful.WithLate(untyped(b), side, emit))
 }

@@ -19,7 +19,7 @@ type Out[T any] struct{ partition *Partition[T] }
 // its id. The caller may reuse v afterwards. After an error the message has not
 // been taken.
 func (o *Out[T]) Emit(ctx context.Context, v T) error {
-	_, err := o.partition.emit(ctx, v, "", 0, "") // as in Cursor.Emit
+	_, err := o.partition.entrance.Emit(ctx, &v, "", 0, "") // as in Cursor.Emit
 	return err
 }
 
@@ -61,7 +61,7 @@ func (c *Cursor[T]) Position() uint64 { return c.start }
 // after v, and must rise with each message.
 func (c *Cursor[T]) Emit(ctx context.Context, v T, next uint64) error {
 	// This is Partition.Emit spelled out. A call of that would be too long to inline, and cost a copy of each value.
-	_, err := c.partition.emit(ctx, v, "", next, "")
+	_, err := c.partition.entrance.Emit(ctx, &v, "", next, "")
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/source"
 )
 
 const (
@@ -34,11 +35,10 @@ type Meta struct {
 // Partition takes the messages of one partition from [Reader.Read]. It is safe for concurrent use, except that
 // the calls which move the position of a Seekable input must come one at a time.
 type Partition[T any] struct {
-	// emit keeps to the source's rate, and unpaced does not.
-	emit, unpaced core.Emit[T]
-	intake        core.Intake
-	name          string
-	lag           *lagGauge
+	entrance *source.Entrance[T]
+	intake   core.Intake
+	name     string
+	lag      *lagGauge
 }
 
 // Name returns the partition's name.
@@ -58,14 +58,14 @@ func (p *Partition[T]) Position() (_ Position, ok bool) { return positionOf(p.in
 // After an error the message has not been taken. That is [ErrStopped] or the error of ctx at a stop. Any other,
 // such as [ErrTooLarge], is a refusal of this message, which can be passed to Reject.
 func (p *Partition[T]) Emit(ctx context.Context, v T, meta Meta) error {
-	_, err := p.emit(ctx, v, meta.ID, meta.Next.Offset, meta.Next.Detail)
+	_, err := p.entrance.Emit(ctx, &v, meta.ID, meta.Next.Offset, meta.Next.Detail)
 	return err
 }
 
 // Submit is Emit and then Sync, for a sender that waits for its answer. It returns the id of the message.
 // After an error the message may or may not be processed.
 func (p *Partition[T]) Submit(ctx context.Context, v T, meta Meta) (id string, _ error) {
-	seq, err := p.emit(ctx, v, meta.ID, meta.Next.Offset, meta.Next.Detail)
+	seq, err := p.entrance.Emit(ctx, &v, meta.ID, meta.Next.Offset, meta.Next.Detail)
 	if err == nil {
 		err = p.intake.Sync(ctx)
 	}
@@ -78,7 +78,7 @@ func (p *Partition[T]) Submit(ctx context.Context, v T, meta Meta) (id string, _
 // Keep takes a message that Emit has turned away because of a stop, and that cannot be put back, such as one
 // from a channel. It does not wait for room, so it is for the few that Read has in hand when its context ends.
 func (p *Partition[T]) Keep(v T, meta Meta) error {
-	_, err := p.unpaced(core.LastResort, v, meta.ID, meta.Next.Offset, meta.Next.Detail)
+	_, err := p.entrance.Emit(core.LastResort, &v, meta.ID, meta.Next.Offset, meta.Next.Detail)
 	return err
 }
 

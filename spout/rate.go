@@ -40,17 +40,12 @@ func newLimiter(perSecond float64) *rate.Limiter {
 	return rate.NewLimiter(rate.Limit(perSecond), int(min(perSecond*rateBurst.Seconds()+1, math.MaxInt32)))
 }
 
-// paced returns an emit that waits for its turn at a limiter, if there is one.
-func paced[T any](emit core.Emit[T], limiter *rate.Limiter) core.Emit[T] {
+// pacer returns a function that waits for a turn at a limiter, or nil if there is none.
+func pacer(limiter *rate.Limiter) func(context.Context) error {
 	if limiter == nil {
-		return emit
+		return nil
 	}
-	return func(ctx context.Context, v T, id string, offset uint64, detail string) (uint64, error) {
-		if err := awaitTurn(ctx, limiter); err != nil {
-			return 0, err
-		}
-		return emit(ctx, v, id, offset, detail)
-	}
+	return func(ctx context.Context) error { return awaitTurn(ctx, limiter) }
 }
 
 // awaitTurn differs from the limiter's Wait, which gives up early when ctx has a deadline.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/source"
 )
 
 // Reader is the contract of a source. One Reader serves one run of a topology on one worker, which calls:
@@ -44,21 +45,21 @@ type Reader[T any] interface {
 // number of the spout's tasks, and reports an error of it as a mistake in the topology. NewReader should
 // check its settings, and leave connecting to Open.
 func New[T any](newReader func(tasks int) (Reader[T], error)) Source[T] {
-	plan := func(tasks int, declared []core.Declaration) (core.Plan[T], error) {
+	plan := func(tasks int, declared []core.Declaration) (core.Plan, error) {
 		reader, err := newReader(tasks)
 		if err != nil {
-			return core.Plan[T]{}, err
+			return core.Plan{}, err
 		}
 		d, err := newDriver(reader, tasks, declared)
 		if err != nil {
-			return core.Plan[T]{}, err
+			return core.Plan{}, err
 		}
-		run := func(ctx context.Context, name string, in core.Intake, emit core.Emit[T]) error {
-			p := &Partition[T]{emit: paced(emit, d.limiter), unpaced: emit, intake: in, name: name, lag: new(lagGauge)}
+		run := func(ctx context.Context, name string, in core.Intake) error {
+			p := &Partition[T]{entrance: source.NewEntrance[T](in, pacer(d.limiter)), intake: in, name: name, lag: new(lagGauge)}
 			defer d.showLag(name, p.lag)()
 			return d.read(ctx, name, in, func() error { return reader.Read(ctx, p) })
 		}
-		return core.Plan[T]{Input: d.planned, Run: run}, nil
+		return core.Plan{Input: d.planned, Run: run}, nil
 	}
 	return Source[T](core.Seal(core.Spout[T]{Plan: plan}))
 }

@@ -75,8 +75,13 @@ func (p *Parent) Advance() { p.seed += golden }
 // Edge returns the id of the edge from the current emit to a destination, which
 // may be named by any well-mixed number. It is never zero.
 func (p *Parent) Edge(destination uint64) uint64 {
-	return max(codec.Mix(p.seed^destination), 1)
+	return edgeOf(p.seed, destination)
 }
+
+// FirstChild is [Parent.Edge] for the first emit of a parent that has one tree, given the parent's own edge.
+func FirstChild(parent, destination uint64) uint64 { return edgeOf(parent+golden, destination) }
+
+func edgeOf(seed, destination uint64) uint64 { return max(codec.Mix(seed^destination), 1) }
 
 // Join makes the edges from the current emit of each parent to one destination,
 // records them as the parents' children, and returns the child's lineage.

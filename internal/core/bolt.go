@@ -96,11 +96,8 @@ type Tick struct {
 	Call  Hook
 }
 
-// Emitter takes the values of one output. A negative task names none.
-type Emitter[T any] func(task int, v T)
-
 // Outputs has one task's end of its main output, and of each side output by its tag.
-// An end is an [Emitter], or for a manual handler an [Anchorer].
+// An end is a *flow.Emitter, or for a manual handler an [Anchorer].
 type Outputs struct {
 	Main  any
 	Sides map[any]any

@@ -11,7 +11,7 @@ import (
 // Spout describes a source of messages.
 type Spout[T any] struct {
 	// Plan looks at the input before anything runs, and applies what the user has Declared of it.
-	Plan     func(tasks int, declared []Declaration) (Plan[T], error)
+	Plan     func(tasks int, declared []Declaration) (Plan, error)
 	Declared []Declaration
 	Ack      func(ctx context.Context, id tuple.ID, v T)
 	Fail     func(ctx context.Context, id tuple.ID, v T, failure tuple.Failure)
@@ -25,10 +25,10 @@ type Spout[T any] struct {
 type Declaration func(*Input) error
 
 // Plan is a spout that is ready to run.
-type Plan[T any] struct {
+type Plan struct {
 	Input
 	// Run reads one of the partitions.
-	Run func(ctx context.Context, partition string, in Intake, emit Emit[T]) error
+	Run func(ctx context.Context, partition string, in Intake) error
 }
 
 // Input is what the engine must know of a spout's input.
@@ -115,21 +115,13 @@ type Env struct {
 	AddPartitions func(names ...string)
 }
 
-// Emit waits for room in a partition and accepts a message. For an input that has positions, offset and detail are
-// where to resume after it, and the offset must be above the last one. It marks with [Refuse] an error that is the
-// message's own. It is safe for concurrent use.
-//
-// Its form is for speed. A generic method of an interface is called through a wrapper that copies the
-// value once more, and a struct of all the other arguments would not stay in registers.
-type Emit[T any] func(ctx context.Context, v T, label string, offset uint64, detail string) (seq uint64, err error)
-
 type lastResortKey struct{}
 
-// LastResort is the context of an [Emit] that has no regard for room or for a stop. It is for
+// LastResort is the context of an emit that has no regard for room or for a stop. It is for
 // the message that a source has taken and cannot put back.
 var LastResort = context.WithValue(context.Background(), lastResortKey{}, true)
 
-// Intake is all else that a spout may do with one partition. It is safe for concurrent use.
+// Intake is all that a spout may do with one partition, but to emit. It is safe for concurrent use.
 type Intake interface {
 	// Reject takes the place of Emit for a message that the source could not read. It
 	// becomes a dead letter with no payload and that cause, which can only be discarded.

@@ -20,14 +20,25 @@ const (
 	MaxSpan = 10 * 366 * 24 * time.Hour
 )
 
-var firstTime, lastTime = time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2150, 1, 1, 0, 0, 0, 0, time.UTC)
+// The years 1900 and 2150 begin at these Unix seconds.
+const firstSecond, lastSecond = -2_208_988_800, 5_680_281_600
 
 // TimeOf converts a time, unless it is out of range.
 func TimeOf(t time.Time) (Time, error) {
-	if !t.After(firstTime) || !t.Before(lastTime) {
+	at := TimeOrNone(t)
+	if at == 0 {
 		return 0, fmt.Errorf("the time %v is not between the years 1900 and 2150", t)
 	}
-	return Epoch + Time(t.UnixNano()), nil
+	return at, nil
+}
+
+// TimeOrNone converts a time, and returns zero if it is out of range.
+func TimeOrNone(t time.Time) Time {
+	second := t.Unix()
+	if second < firstSecond || second >= lastSecond {
+		return 0
+	}
+	return Time(second-firstSecond)*Time(time.Second) + Time(t.Nanosecond())
 }
 
 // Now reads the clock.

@@ -59,6 +59,9 @@ func Custom(choose func(v any, tasks int) int) Grouping {
 // Shuffled reports whether any task may have a tuple.
 func (g Grouping) Shuffled() bool { return g.spread == anyTask }
 
+// needsPointer reports whether the grouping is one that only [Outlets.Emit] carries out.
+func (g Grouping) needsPointer() bool { return g.spread == allTasks || g.spread == chosenTask }
+
 // NoTask is the task of an emit that names none.
 const NoTask = -1
 
@@ -71,10 +74,8 @@ func (r *route) lanes(t *Table, v any, named int) (lo, hi int) {
 		if shuffles := len(t.lanes) - t.tasks; shuffles > 1 {
 			lo += rand.IntN(shuffles)
 		}
-	case byKey, byPartition:
-		lo = r.keyedLane(t, r.hashAt(v))
-	case byPartialKey:
-		lo = t.lessLoaded(r.hashAt(v))
+	case byKey, byPartition, byPartialKey:
+		lo = r.hashedLane(t, r.hashAt(v))
 	case firstTask, namedTask:
 		lo = r.namedLane(t, named)
 	case allTasks:
@@ -86,6 +87,14 @@ func (r *route) lanes(t *Table, v any, named int) (lo, hi int) {
 		}
 	}
 	return lo, lo + 1
+}
+
+// hashedLane returns the lane of a hash, for any grouping that has one.
+func (r *route) hashedLane(t *Table, hash uint64) int {
+	if r.grouping.spread == byPartialKey {
+		return t.lessLoaded(hash)
+	}
+	return r.keyedLane(t, hash)
 }
 
 // keyedLane returns the lane of a hash, for a grouping by key or by partition.

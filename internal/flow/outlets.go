@@ -6,21 +6,24 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/pace"
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// Outlets is one task's end of an output. Emit, Edges and Flush belong to the
-// task's goroutine. Send and Work are safe from any.
+// Outlets is one task's end of an output. Send and Work are safe from any goroutine,
+// and its other methods belong to the task's.
 type Outlets struct {
-	parent  *batch.Parent
-	block   func(wait func())
-	size    func(v any) int
+	parent *batch.Parent
+	block  func(wait func())
+	sizer
 	outlets []outlet
 	// singles has the batches in which Send passes one tuple.
 	singles sync.Pool
 	// routed says that the outlets are using their tables, as they do from an emit until the next flush.
 	routed bool
+	// plain says so too, and that an [Emitter] can carry out each subscriber's grouping.
+	plain bool
 }
 
 // outlet gathers the tuples for one subscriber.
@@ -36,7 +39,7 @@ type outlet struct {
 // NewOutlets returns outlets whose emits are anchored to whatever *parent is at
 // the time. When a queue is full they call block, which must call wait.
 func (o *Output) NewOutlets(parent *batch.Parent, block func(wait func())) *Outlets {
-	s := &Outlets{parent: parent, block: block, size: o.size, outlets: make([]outlet, len(o.routes))}
+	s := &Outlets{parent: parent, block: block, sizer: o.sizer, outlets: make([]outlet, len(o.routes))}
 	s.singles.New = func() any { return o.NewBatch() }
 	for i, r := range o.routes {
 		s.outlets[i].route = r
@@ -45,14 +48,13 @@ func (o *Output) NewOutlets(parent *batch.Parent, block func(wait func())) *Outl
 	return s
 }
 
-// onlyShuffles reports whether there is one subscriber, which is shuffled, as for most outputs.
-func (s *Outlets) onlyShuffles() bool { return len(s.outlets) == 1 && s.outlets[0].grouping.Shuffled() }
-
 // useTables begins a use of each subscriber's current table.
 func (s *Outlets) useTables() {
 	s.routed = true
+	s.plain = true
 	for i := range s.outlets {
 		o := &s.outlets[i]
+		s.plain = s.plain && !o.grouping.needsPointer()
 		table := o.queue.Table()
 		if table == o.table {
 			continue
@@ -118,26 +120,10 @@ func addLineage(b *batch.Batch, lineage batch.Lineage) {
 
 func (s *Outlets) addValue(b *batch.Batch, v any) {
 	b.Values.Add(v)
+	b.Bytes += s.strings.Bytes(codec.Address(v))
 	if s.size != nil {
 		b.Bytes += s.size(v)
 	}
-}
-
-// Edges advances p as an emit would, and returns the XOR of the edges that the
-// emit would make. With it a tree can be opened before its first tuple leaves.
-func (s *Outlets) Edges(p *batch.Parent) (edges uint64) {
-	if !s.routed {
-		s.useTables()
-	}
-	p.Advance()
-	for i := range s.outlets {
-		o := &s.outlets[i]
-		edges ^= p.Edge(o.id)
-		for nth := 1; o.grouping.spread == allTasks && nth < o.table.tasks; nth++ {
-			edges ^= p.Edge(o.destination(nth))
-		}
-	}
-	return edges
 }
 
 // Flush pushes all that has gathered, and then waits for the lanes that it
@@ -147,6 +133,7 @@ func (s *Outlets) Flush() {
 		return
 	}
 	s.routed = false
+	s.plain = false
 	full := make([]Lane, 0, 8)
 	for i := range s.outlets {
 		o := &s.outlets[i]

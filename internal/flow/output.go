@@ -22,9 +22,14 @@ type Output struct {
 	valueType reflect.Type
 	// column is empty, and makes the output's batches.
 	column batch.Values
-	// size is nil if the values point to nothing.
-	size      func(v any) int
+	sizer
 	byPointer func(hash any) func(v any) uint64
+}
+
+// sizer weighs what the values of an output point to. See [codec.SplitSizer].
+type sizer struct {
+	strings codec.Strings
+	size    func(v any) int
 }
 
 // route is one subscription.
@@ -40,7 +45,9 @@ type route struct {
 }
 
 func newOutput(name string, t reflect.Type, column batch.Values, byPointer func(any) func(any) uint64) *Output {
-	return &Output{name: name, valueType: t, column: column, size: codec.SizerFor(t), byPointer: byPointer}
+	o := &Output{name: name, valueType: t, column: column, byPointer: byPointer}
+	o.strings, o.size = codec.SplitSizer(t)
+	return o
 }
 
 // Name returns the output's name.

@@ -22,7 +22,7 @@ func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 		queue := stream.NewQueue(1)
 		stream.Subscribe("bolt", queue, flow.Grouping{})
 		sender := stream.NewOutlets(&parent, func(func()) {})
-		emit := flow.Emitter[int](sender)
+		emit := flow.NewEmitter[int](sender)
 		rootsOf := func(v int) []tuple.Root { return []tuple.Root{tuple.Root(2*v + 1), tuple.Root(2*v + 2)}[:1+v%2] }
 		emitted, taken, released := 0, 0, 0
 		take := func(t *rapid.T) {
@@ -52,7 +52,7 @@ func TestQueueKeepsEveryTupleThroughMergesAndSplits(t *testing.T) {
 					if len(lineage.Anchors) > 1 {
 						parent.ResetLineage(&lineage)
 					}
-					emit(flow.NoTask, emitted)
+					emit.Emit(flow.NoTask, &emitted)
 					emitted++
 				}
 				sender.Flush()
@@ -85,12 +85,12 @@ func TestATupleCostsNoAllocation(t *testing.T) {
 	key := func(v string) string { return v }
 	stream.Subscribe("bolt", queue, flow.ByKey(key, codec.Hasher(key)))
 	sender := stream.NewOutlets(&parent, func(func()) {})
-	emit := flow.Emitter[string](sender)
+	emit := flow.NewEmitter[string](sender)
 	parent.Reset(tuple.Anchor{Root: 1, Edge: 1})
 	round := func() {
 		for range 500 {
-			emit(flow.NoTask, "hold")
-			emit(flow.NoTask, "fast")
+			emit.Emit(flow.NoTask, new("hold"))
+			emit.Emit(flow.NoTask, new("fast"))
 		}
 		sender.Flush()
 		for queue.Take(0) != nil || queue.Take(1) != nil {

@@ -3,6 +3,7 @@ package flow_test
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,6 +22,7 @@ var groupings = map[string]flow.Grouping{
 	"shuffle":     {},
 	"text key":    flow.ByKey(strings.ToLower, codec.Hasher(strings.ToLower)),
 	"number key":  flow.ByKey(length, codec.Hasher(length)),
+	"int64 key":   flow.ByKey(length64, codec.Hasher(length64)),
 	"partition":   flow.ByPartition(strings.ToLower, codec.Hasher(strings.ToLower)),
 	"partial key": flow.ByPartialKey(codec.Hasher(length)),
 	"all":         flow.All(),
@@ -30,6 +32,8 @@ var groupings = map[string]flow.Grouping{
 }
 
 func length(v string) int { return len(v) }
+
+func length64(v string) int64 { return int64(len(v)) }
 
 // wiring is one sender, and a bolt for each of some groupings.
 type wiring struct {
@@ -70,11 +74,11 @@ func (w *wiring) received() (all []string) {
 }
 
 func TestTheTypedEmitDoesWhatThePlainOneDoes(t *testing.T) {
-	names := []string{"shuffle", "text key", "number key", "partition", "partial key", "all", "global", "direct", "custom"}
+	names := []string{"shuffle", "text key", "number key", "int64 key", "partition", "partial key", "all", "global", "direct", "custom"}
 	rapid.Check(t, func(t *rapid.T) {
 		subscribers := rapid.SliceOfN(rapid.SampledFrom(names), 1, 3).Draw(t, "groupings")
 		plain, typed := wire(subscribers...), wire(subscribers...)
-		emit := flow.Emitter[string](typed.outlets)
+		emit := flow.NewEmitter[string](typed.outlets)
 		for i, v := range rapid.SliceOf(rapid.StringN(0, 8, 8)).Draw(t, "values") {
 			anchor := tuple.Anchor{Root: tuple.Root(i + 1), Edge: uint64(i)}
 			plain.parent.Reset(anchor)
@@ -82,10 +86,12 @@ func TestTheTypedEmitDoesWhatThePlainOneDoes(t *testing.T) {
 				plain.parent.ResetLineage(&batch.Lineage{Anchors: []tuple.Anchor{anchor, {Root: 1 << 40, Edge: 1}}})
 			}
 			typed.parent = plain.parent
-			foreseen := plain.outlets.Edges(new(plain.parent))
+			var tree [1]tuple.Anchor
+			plain.outlets.FirstEdges(tree[:], anchor.Edge)
+			foreseen := tree[0].Edge
 			plain.outlets.Emit(i, &v)
-			emit(i, v)
-			if typed.parent != plain.parent || plain.parent.Children != foreseen {
+			emit.Emit(i, &v)
+			if typed.parent != plain.parent || plain.parent.Root != 0 && plain.parent.Children != foreseen {
 				t.Fatalf("the parents are %+v and %+v, and the edges %x were foreseen", typed.parent, plain.parent, foreseen)
 			}
 		}
@@ -98,24 +104,30 @@ func TestTheTypedEmitDoesWhatThePlainOneDoes(t *testing.T) {
 func TestEmittingWholeTreesIsEmittingEach(t *testing.T) {
 	large := strings.Repeat("x", pace.MaxBatchBytes/3)
 	rapid.Check(t, func(t *rapid.T) {
-		each, whole := wire("shuffle"), wire("shuffle")
-		values := rapid.SliceOf(rapid.SampledFrom([]string{"", "short", large})).Draw(t, "values")
-		var trees []tuple.Anchor
+		subscribers := slices.Repeat([]string{"shuffle"}, rapid.IntRange(1, 3).Draw(t, "subscribers"))
+		each, whole := wire(subscribers...), wire(subscribers...)
+		value := rapid.SampledFrom([]string{"", "short", large}).Draw(t, "value")
+		values := slices.Repeat([]string{value}, rapid.IntRange(0, 20).Draw(t, "values"))
+		trees := make([]tuple.Anchor, len(values))
+		whole.outlets.FirstEdges(trees, 7)
 		for i := range values {
-			each.parent.Reset(tuple.Anchor{Root: tuple.Root(i + 1), Edge: uint64(i)})
-			trees = append(trees, tuple.Anchor{Root: each.parent.Root, Edge: whole.outlets.Edges(new(each.parent))})
+			trees[i].Root = tuple.Root(i + 1)
+			each.parent.Reset(tuple.Anchor{Root: trees[i].Root, Edge: uint64(7 + i)})
 			each.outlets.Emit(flow.NoTask, &values[i])
+			if each.parent.Children != trees[i].Edge {
+				t.Fatalf("tree %d has the edges %x, and %x were foreseen", i, each.parent.Children, trees[i].Edge)
+			}
 		}
-		if !flow.EmitTrees(whole.outlets, values, trees) {
-			t.Fatal("one shuffled subscriber was refused")
+		if !flow.EmitTrees(whole.outlets, values, trees, 7, len(value)) {
+			t.Fatal("shuffled subscribers were refused")
 		}
 		if got, want := whole.received(), each.received(); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
-	for _, w := range []*wiring{wire("all"), wire("shuffle", "shuffle")} {
-		if flow.EmitTrees(w.outlets, []string{"v"}, []tuple.Anchor{{Root: 1, Edge: 1}}) || w.received() != nil {
-			t.Error("a tree that needs several tuples was sent as one")
+	for _, w := range []*wiring{wire("all"), wire("shuffle", "text key")} {
+		if flow.EmitTrees(w.outlets, []string{"v"}, []tuple.Anchor{{Root: 1, Edge: 1}}, 0, 1) || w.received() != nil {
+			t.Error("a tuple whose grouping chooses its task was shuffled")
 		}
 	}
 }

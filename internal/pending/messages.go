@@ -202,6 +202,17 @@ func (m *Messages) detail(i int) string {
 	return m.details[later-1].detail
 }
 
+// FirstUntimed returns the index of the first message from lo up to hi that has no event time, or else hi.
+func (m *Messages) FirstUntimed(lo, hi int) int {
+	stamped := max(min(hi, len(m.stamps)), lo)
+	for i := lo; i < stamped; i++ {
+		if m.stamps[i].Time == 0 {
+			return i
+		}
+	}
+	return stamped
+}
+
 // LowestHorizon returns the lowest horizon of all the messages, or [core.Never] if there are none.
 func (m *Messages) LowestHorizon() core.Time {
 	if len(m.stamps) < m.n {

@@ -72,11 +72,7 @@ func (c *courier) openTrees(round *pending.Round) {
 	for _, m := range round.Spans {
 		trees := rest[:m.Len()]
 		rest = rest[m.Len():]
-		edge := c.seed + m.First()
-		for i := range trees {
-			c.parent.Reset(tuple.Anchor{Edge: edge + uint64(i)})
-			trees[i] = tuple.Anchor{Edge: c.outlets.Edges(&c.parent)}
-		}
+		c.outlets.FirstEdges(trees, c.seed+m.First())
 		c.source.worker.Trees.Open(c.verdicts.tag(m.First()), trees)
 	}
 	c.state.mu.Lock()
@@ -118,14 +114,17 @@ func (c *courier) countFit(m pending.Span) int {
 	if record := segment.Record(); record != nil && record.Unreadable() {
 		return 0
 	}
+	end := m.Hi
+	if c.source.hasTime {
+		end = segment.FirstUntimed(m.Lo, end)
+	}
 	// The label of a stateful bolt's result is the error that kept that from being made.
-	hasErrors := c.source.input.Fed && len(segment.Labels()) > m.Lo
-	for i := m.Lo; i < m.Hi && (c.source.hasTime || hasErrors); i++ {
-		if c.source.hasTime && segment.Stamp(i).Time == 0 || hasErrors && segment.Label(i) != "" {
-			return i - m.Lo
+	for i := m.Lo; c.source.input.Fed && i < min(end, len(segment.Labels())); i++ {
+		if segment.Label(i) != "" {
+			end = i
 		}
 	}
-	return m.Len()
+	return end - m.Lo
 }
 
 // whyUnfit returns the error of a span's first message.

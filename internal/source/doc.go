@@ -17,5 +17,5 @@
 //	deadLetters   redrives and discards, on the goroutine of whoever asks
 //
 // Locks are taken in the order: acker shard or source, state, any other. None is held while the store or a spout is
-// waited for. Only typed.go is generic.
+// waited for. Only typed.go and entrance.go are generic.
 package source

@@ -65,7 +65,7 @@ func (r *reader) run(ctx context.Context, othersWait func() bool, fail func(erro
 // read returns nil once the spout has come to the end of a bounded input.
 func (r *reader) read(ctx context.Context) error {
 	source := r.state.source
-	err := core.Protect(func() error { return source.spout.read(ctx, r.partition, r.intake, r.port) })
+	err := core.Protect(func() error { return source.read(ctx, r.partition, r.port) })
 	switch {
 	case err != nil:
 		return err

@@ -14,7 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/pending"
 )
 
-// This file has all that is generic in the package. It is compiled again for each type that a spout emits, so it
+// This file and entrance.go have all that is generic in the package. That is compiled again for each type that a spout emits, so it
 // holds only what touches a value. The rest of the package calls it for each run of messages, never for each message.
 
 // New plans the source of a spout. It fails if the input is bad, or if T cannot be stored.
@@ -34,7 +34,7 @@ func New[T any](output *flow.Output, spout core.Spout[T], tasks int) (*Source, e
 	}
 	plan.Timed = plan.Timed || spout.Time != nil
 	plan.Lateness = spout.Lateness
-	leaf := &typed[T]{spout: spout, run: plan.Run, values: values}
+	leaf := &typed[T]{spout: spout, values: values}
 	return newSource(spec{
 		name:       output.Name(),
 		input:      plan.Input,
@@ -43,6 +43,7 @@ func New[T any](output *flow.Output, spout core.Spout[T], tasks int) (*Source, e
 		newColumn:  leaf.newColumn,
 		newEmitter: leaf.newEmitter,
 		spout:      leaf,
+		read:       plan.Run,
 		schema:     values.codec.Schema,
 		plain:      values.codec.Plain,
 		noReplay:   spout.NoReplay,
@@ -55,7 +56,6 @@ func New[T any](output *flow.Output, spout core.Spout[T], tasks int) (*Source, e
 // typed implements [typedSpout].
 type typed[T any] struct {
 	spout   core.Spout[T]
-	run     func(ctx context.Context, partition string, in core.Intake, emit core.Emit[T]) error
 	values  *boxed
 	scratch sync.Pool
 }
@@ -68,21 +68,17 @@ type scratch[T any] struct {
 
 func (t *typed[T]) newColumn() pending.Column { return &typedColumn[T]{of: t.values} }
 
-func (t *typed[T]) read(ctx context.Context, partition string, in *intake, rest core.Intake) error {
-	return t.run(ctx, partition, rest, t.emitInto(in))
-}
-
 func (t *typed[T]) newEmitter(outlets *flow.Outlets) emitter {
-	emit, decoded := flow.Emitter[T](outlets), new(T)
+	emit, decoded := flow.NewEmitter[T](outlets), new(T)
 	return func(r *run) error {
 		if !r.messages.Encoded() {
 			values := r.messages.Values.(*typedColumn[T]).values[r.lo:][:len(r.trees)]
-			if r.trace == nil && flow.EmitTrees(outlets, values, r.trees) {
+			if r.trace == nil && flow.EmitTrees(outlets, values, r.trees, r.edge, r.messages.Bytes()/r.messages.Len()) {
 				return nil
 			}
-			for i, v := range values {
+			for i := range values {
 				r.begin(i)
-				emit(flow.NoTask, v)
+				emit.Emit(flow.NoTask, &values[i])
 			}
 			return nil
 		}
@@ -91,7 +87,7 @@ func (t *typed[T]) newEmitter(outlets *flow.Outlets) emitter {
 			if err := t.decode(r.messages.Payload(r.lo+i), decoded); err != nil {
 				return err
 			}
-			emit(flow.NoTask, *decoded)
+			emit.Emit(flow.NoTask, decoded)
 		}
 		*decoded = *new(T)
 		return nil
@@ -199,63 +195,4 @@ func (c *typedColumn[T]) Encoder() func(dst []byte, i int) []byte {
 		dst, _ = c.of.codec.Append(dst, &c.values[i]) // a plain value always encodes
 		return dst
 	}
-}
-
-// emitInto returns the function by which a spout emits into an intake.
-func (t *typed[T]) emitInto(in *intake) core.Emit[T] {
-	return func(ctx context.Context, v T, label string, offset uint64, detail string) (seq uint64, err error) {
-		if err := ctx.Err(); err != nil {
-			return 0, err
-		}
-		var m arrival // a literal is built aside and then copied, which stalls the processor
-		m.label = label
-		m.offset = offset
-		m.detail = detail
-		if t.spout.Time != nil {
-			m.time, _ = t.timeOf(v) // the pump reports why there is none
-		}
-		if !t.values.codec.Plain {
-			return t.emitEncoded(ctx, in, &m, v)
-		}
-		gathered, err := in.begin(ctx, &m)
-		if err != nil {
-			return 0, err
-		}
-		c := gathered.(*typedColumn[T])
-		c.values = append(c.values, v)
-		if text, ok := any(&v).(*string); ok && len(*text) <= core.MaxMessageBytes {
-			return in.commit(&m, len(*text)), nil
-		}
-		added := &c.values[len(c.values)-1] // a pointer to v itself would put each value on the heap
-		bytes := 0
-		if of := t.values; of.size != nil || of.codec.Check != nil {
-			bytes, err = of.weigh(added)
-		}
-		if err != nil {
-			*added = *new(T)
-			c.values = c.values[:len(c.values)-1]
-			in.abort()
-			return 0, core.Refuse(err)
-		}
-		return in.commit(&m, bytes), nil
-	}
-}
-
-func (t *typed[T]) emitEncoded(ctx context.Context, in *intake, m *arrival, v T) (seq uint64, err error) {
-	held := t.takeScratch()
-	held.value = v
-	err = core.Protect(func() (err error) {
-		held.payload, err = t.values.codec.Encode(held.payload[:0], &held.value)
-		return err
-	})
-	held.value = *new(T)
-	if err == nil {
-		seq, err = in.addEncoded(ctx, m, held.payload)
-	} else {
-		err = core.Refuse(err)
-	}
-	if len(held.payload) <= core.MaxMessageBytes {
-		t.scratch.Put(held)
-	}
-	return seq, err
 }

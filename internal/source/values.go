@@ -24,6 +24,8 @@ type spec struct {
 	newEmitter func(*flow.Outlets) emitter
 	// spout is nil for a source that a bolt's hooks or state emit into.
 	spout typedSpout
+	// read runs the spout on one partition.
+	read func(ctx context.Context, partition string, in core.Intake) error
 	// plain values can never change, so they are kept as they are. Others are kept encoded.
 	plain                    bool
 	noReplay                 bool
@@ -34,8 +36,6 @@ func (s *spec) isSpout() bool { return s.spout != nil }
 
 // typedSpout does all that depends on the type of a spout's values. It is safe for concurrent use.
 type typedSpout interface {
-	// read runs the spout on one partition.
-	read(ctx context.Context, partition string, in *intake, rest core.Intake) error
 	// timeAt asks the spout for the event time of message i.
 	timeAt(m *pending.Messages, i int) (core.Time, error)
 	// callBack makes the calls that are left. After a panic it can be called again for the rest.

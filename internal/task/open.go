@@ -101,7 +101,7 @@ func (b *Bolt) bindGuarded(t *task, handler core.Handler) core.Batch {
 	return singly(handle, stages)
 }
 
-// handlerEnds returns what a handler emits to. Open returns the same emit twice: as a [core.Emitter], and for
+// handlerEnds returns what a handler emits to. Open returns the same emit twice: as a [flow.Emitter], and for
 // pointers. Since that keeps its values for a while, byte slices are copied first, and others may be audited.
 func (b *Bolt) handlerEnds(open func(*Output) (any, emitFunc)) core.Outputs {
 	var uncopied any

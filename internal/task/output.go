@@ -18,7 +18,7 @@ type emitFunc func(task int, v any)
 // Output is one of a bolt's outputs.
 type Output struct {
 	*flow.Output
-	// Each of these returns a [core.Emitter] for the output's type. That of relay belongs to one goroutine.
+	// Each of these returns a [flow.Emitter] for the output's type. That of relay belongs to one goroutine.
 	emitter func(*flow.Outlets) any
 	relay   func(to emitFunc) any
 
