@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -168,5 +169,54 @@ func TestAProbeReachesPastALongRunOfBadPayloads(t *testing.T) {
 			holdfast.Retry(replay.Policy{Attempts: 1}))
 		time.Sleep(2 * time.Second)
 		e2e.Equal(t, "completed", topology.Stats().Completed, good)
+	})
+}
+
+// By then the bolt has shown itself to be fast, so the call is in the middle of a batch.
+func TestACallThatGoesWrongAmongManyIsMadeAgainAlone(t *testing.T) {
+	const n, culprit = 3000, 2500
+	for name, fault := range map[string]func(context.Context) error{
+		"error": func(context.Context) error { return e2e.ErrBoom },
+		"panic": func(context.Context) error { panic(e2e.ErrBoom) },
+		"hang":  e2e.Hang,
+	} {
+		t.Run(name, func(t *testing.T) {
+			e2e.Bubble(t, func(t *testing.T) {
+				calls := make([]int, n)
+				r := holdfasttest.Run(t, e2e.UpTo(n), e2e.Through(bolt.Guarded(bolt.Func(func(ctx context.Context, v int, out *bolt.Out[int]) error {
+					calls[v]++
+					out.Emit(v)
+					if v == culprit && calls[v] == 1 {
+						return fault(ctx)
+					}
+					return ctx.Err()
+				}))))
+				r.WantOut(e2e.UpTo(n)...)
+				r.WantFailed()
+				want := slices.Repeat([]int{1}, n)
+				want[culprit] = 2
+				e2e.EqualSlices(t, "calls", calls, want)
+			})
+		})
+	}
+}
+
+func TestAnOutageInTheMiddleOfABatchOpensTheBreakerAfterFiveCalls(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		const n, first = 3000, 2500
+		var failures atomic.Int32
+		healed := time.Now().Add(time.Second)
+		topology, w := e2e.Start(t, replay.Memory(), spout.Slice(e2e.UpTo(n)), e2e.Into(bolt.Guarded(e2e.Tap(func(_ context.Context, v int) error {
+			if v >= first && time.Now().Before(healed) {
+				failures.Add(1)
+				return e2e.ErrBoom
+			}
+			return nil
+		}))))
+		synctest.Wait()
+		e2e.Equal(t, "calls that have failed", failures.Load(), 5)
+		e2e.Equal(t, "completed", topology.Stats().Completed, first)
+		e2e.Must(t, w.Wait())
+		e2e.Equal(t, "replays", topology.Stats().Replayed, 0)
 	})
 }

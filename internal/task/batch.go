@@ -10,12 +10,8 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-const (
-	// maxWriteBytes ends a batch early, whatever its size.
-	maxWriteBytes = 16 << 20
-	// retryWork is how long a guard's retries may keep a task from its queue.
-	retryWork = 10 * time.Millisecond
-)
+// maxWriteBytes ends a batch early, whatever its size.
+const maxWriteBytes = 16 << 20
 
 // batchForm gathers tuples, and acks them once they have been written together.
 type batchForm struct {
@@ -37,15 +33,15 @@ type batchForm struct {
 	indexes []int
 }
 
-// newBatchForm returns a form that is guarded unless the circuit is nil.
-func newBatchForm(t *task, spec core.Batch, circuit *circuit) *batchForm {
-	f := &batchForm{place: t.place, watch: &t.watch, out: &t.out, size: spec.Size, age: spec.Age}
+// newBatchForm returns a form that is guarded unless the guard is nil.
+func newBatchForm(t *task, spec core.Batch, guard *guard) *batchForm {
+	f := &batchForm{place: t.place, watch: &t.watch, out: &t.out, size: spec.Size, age: spec.Age, guard: guard}
 	f.kept = t.queue.NewBatch()
-	if circuit != nil {
-		f.guard = &guard{place: t.place, out: f.out, kept: f.kept, circuit: circuit}
+	if guard != nil {
+		guard.kept = f.kept
 	}
 	w := &writer{place: t.place, watch: f.watch, out: f.out, tap: t.tap, kept: f.kept, guard: f.guard, write: spec.Write}
-	f.bisector = bisector{writes: w, guarded: circuit != nil}
+	f.bisector = bisector{writes: w, guarded: guard != nil}
 	return f
 }
 
@@ -86,7 +82,7 @@ func (f *batchForm) rest(now time.Time, idle bool) (due time.Time) {
 		due = ripe
 	}
 	if f.guard != nil {
-		due = earlier(due, f.retry(now))
+		due = earlier(due, f.guard.retry(now, f.rewrite))
 	}
 	return due
 }
@@ -112,26 +108,6 @@ func (f *batchForm) flush() {
 	f.kept.Reset()
 }
 
-// retry makes the guard's calls that are due, and returns when the next is.
-func (f *batchForm) retry(now time.Time) time.Time {
-	g := f.guard
-	for began := now; g.waiting.len() > 0 && !f.aborted(); now = time.Now() {
-		probe := !g.circuit.closed()
-		if probe {
-			if turn, next := g.circuit.probe(now); !turn {
-				return next
-			}
-		} else if due := g.waiting.due(); due.After(now) {
-			return due
-		}
-		f.rewrite(now, probe)
-		if time.Since(began) > retryWork {
-			return began
-		}
-	}
-	return time.Time{}
-}
-
 // rewrite writes a batch of the guard's tuples that are due, or a single one as a probe.
 func (f *batchForm) rewrite(now time.Time, probe bool) {
 	f.flush()
@@ -144,7 +120,6 @@ func (f *batchForm) rewrite(now time.Time, probe bool) {
 	}
 	f.out.sendAcks()
 	f.flush()
-	f.guard.endRetry()
 }
 
 func (*batchForm) state(int, int) string { return "" }
@@ -160,6 +135,6 @@ func (f *batchForm) locate(found func(tuple.Root, Spot)) {
 		found(a.Root, spot)
 	}
 	if f.guard != nil {
-		f.guard.census(func(root tuple.Root) { found(root, Spot{f.index, status.Held, byGuard}) })
+		f.guard.locate(found)
 	}
 }

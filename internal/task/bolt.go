@@ -71,8 +71,9 @@ type Bolt struct {
 
 	worker  *worker.Worker
 	tasks   []*task
-	holder  *holder  // nil unless the bolt is manual
-	circuit *circuit // nil unless it is guarded
+	holder  *holder          // nil unless the bolt is manual
+	circuit *circuit         // nil unless it is guarded
+	guards  map[*task]*guard // of the tasks that are guarded
 	started bool
 	// numbers is nil until the worker has joined a group.
 	numbers atomic.Pointer[groupNumbers]
@@ -170,8 +171,8 @@ func (b *Bolt) DropFailed(ctx context.Context) error {
 		return nil
 	}
 	return b.barrier(ctx, func(t *task) error {
-		if f, ok := t.form.(*batchForm); ok && f.guard != nil {
-			f.guard.dropFailed()
+		if g := b.guards[t]; g != nil {
+			g.dropFailed()
 		}
 		return nil
 	})

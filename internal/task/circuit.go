@@ -3,6 +3,7 @@ package task
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
@@ -23,8 +24,13 @@ const (
 var errNoEvidence = errors.New("no evidence")
 
 // circuit is the breaker of a guarded bolt, which its tasks share.
+//
+// The circuit is calm while one more success would change nothing: the breaker is closed, it has counted no
+// failure since the last success, and no tuple has been set aside since. A task need not report such a success.
 type circuit struct {
 	breaker *gobreaker.TwoStepCircuitBreaker[struct{}]
+	// calm numbers the present spell of calm, and is zero between spells. It changes with mu held.
+	calm atomic.Uint64
 
 	mu        sync.Mutex
 	successes uint64
@@ -66,18 +72,40 @@ func (c *circuit) allow(probe bool) (done func(error)) {
 		return nil
 	}
 	return func(err error) {
-		report(err)
-		if err == nil {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.successes++
-			c.pauses.Reset()
-			c.nextProbe = time.Time{}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if err != nil {
+			c.calm.Store(0)
+			report(err)
+			return
 		}
+		report(nil)
+		c.countSuccess()
 	}
 }
 
-// succeeded returns how many calls have succeeded.
+func (c *circuit) countSuccess() {
+	c.successes++
+	c.pauses.Reset()
+	c.nextProbe = time.Time{}
+	// The breaker ignores a call that began before its last change of state.
+	if c.calm.Load() == 0 && c.closed() && c.breaker.Counts().ConsecutiveFailures == 0 {
+		c.calm.Store(c.successes)
+	}
+}
+
+// calmSince reports whether the circuit has been calm ever since calm had some value.
+func (c *circuit) calmSince(spell uint64) bool { return spell != 0 && c.calm.Load() == spell }
+
+// awaitSuccess returns a count that succeeded will exceed once another call has succeeded.
+func (c *circuit) awaitSuccess() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.calm.Store(0)
+	return c.successes
+}
+
+// succeeded returns how many successes have been reported.
 func (c *circuit) succeeded() uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()

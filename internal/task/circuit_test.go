@@ -6,9 +6,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"pgregory.net/rapid"
 )
 
-var errDown = errors.New("the dependency is down")
+var (
+	errDown  = errors.New("the dependency is down")
+	errAside = errors.New("a tuple is set aside")
+)
 
 func TestOnlyFailuresInARowThatAreEvidenceOpenTheCircuit(t *testing.T) {
 	four := slices.Repeat([]error{errDown}, tripAfter-1)
@@ -58,4 +63,49 @@ func TestProbesComeEverMoreSlowlyUntilOneSucceeds(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Two circuits hear the same calls, but one hears no success that comes while it is calm.
+func TestASuccessWhileTheCircuitIsCalmChangesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		all, sparing := newCircuit("bolt", func(string, ...any) {}), newCircuit("bolt", func(string, ...any) {})
+		var marks [][2]uint64
+		events := rapid.SampledFrom([]error{nil, nil, errDown, errDown, errDown, errNoEvidence, errAside})
+		for _, event := range rapid.SliceOfN(events, 20, 60).Draw(t, "events") {
+			switch {
+			case errors.Is(event, errAside):
+				marks = append(marks, [2]uint64{all.awaitSuccess(), sparing.awaitSuccess()})
+			case !all.closed():
+			case event == nil && sparing.calmSince(sparing.calm.Load()):
+				all.allow(false)(nil)
+			default:
+				all.allow(false)(event)
+				sparing.allow(false)(event)
+			}
+			if all.closed() != sparing.closed() {
+				t.Fatalf("closed is %v, want %v", sparing.closed(), all.closed())
+			}
+			for _, mark := range marks {
+				if got, want := sparing.succeeded() != mark[1], all.succeeded() != mark[0]; got != want {
+					t.Fatalf("a success since a tuple was set aside: got %v, want %v", got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestASuccessFromBeforeAnOutageDoesNotCalmTheCircuit(t *testing.T) {
+	c := newCircuit("bolt", func(string, ...any) {})
+	c.allow(false)(nil)
+	spell, slow := c.calm.Load(), c.allow(false)
+	if !c.calmSince(spell) {
+		t.Fatal("a success has not calmed the circuit")
+	}
+	for range tripAfter {
+		c.allow(false)(errDown)
+	}
+	slow(nil)
+	if c.calmSince(spell) || c.calmSince(c.calm.Load()) {
+		t.Error("the circuit is calm although its breaker is open")
+	}
 }

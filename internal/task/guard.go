@@ -5,21 +5,26 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// guard keeps the tuples that a guarded task could not write, for its form to try again.
+// retryWork is how long a guard's retries may keep a task from its queue.
+const retryWork = 10 * time.Millisecond
+
+// guard keeps the tuples that a guarded task could not process, for its form to try again.
 //
 // The breaker must tell an outage from bad payloads. So only a new tuple counts against it: one at its
 // first call, with no success since it came, whose message this bolt has not just failed. Bad payloads
 // then open it at most until a probe finds a good tuple.
 //
-// A guard belongs to its task's goroutine. An index is that of a tuple that the form has kept.
+// A guard belongs to its task's goroutine. An index is that of a tuple in kept.
 type guard struct {
 	place
 	out     *outgoing
-	kept    *batch.Batch
 	circuit *circuit
+	// kept has the tuples for which the form is making calls.
+	kept *batch.Batch
 
 	// mu guards changes to waiting against the census.
 	mu      sync.Mutex
@@ -52,7 +57,7 @@ func (p *trialPass) admits(crashes int64, now time.Time, limit time.Duration) bo
 }
 
 // begin asks the breaker for a call. If that is refused, it sets the tuples aside.
-func (g *guard) begin(indexes []int) (allowed bool) {
+func (g *guard) begin(indexes ...int) (allowed bool) {
 	g.report = g.circuit.allow(g.probing)
 	if g.report != nil {
 		return true
@@ -67,23 +72,23 @@ func (g *guard) begin(indexes []int) (allowed bool) {
 	return false
 }
 
-// end tells the breaker of a call, and returns how that failed as a whole.
-func (g *guard) end(it *items, whole *tuple.Failure) *tuple.Failure {
-	if whole == nil && len(it.errs) == len(it.indexes) {
-		// With every item failed, it is the dependency that is in doubt.
-		whole = g.failure(it.errs[0])
-		it.errs = nil
-	}
+// end tells the breaker how the call for some tuples has failed as a whole. The failure is nil if it has not.
+func (g *guard) end(whole *tuple.Failure, indexes ...int) {
 	switch {
-	case whole == nil || it.succeeded:
+	case whole == nil:
 		g.report(nil)
-	case len(it.indexes) == 1 && !whole.Final && (g.probing || g.isNew(it.indexes[0])):
+	case len(indexes) == 1 && !whole.Final && (g.probing || g.isNew(indexes[0])):
 		g.report(whole)
 	default:
 		g.report(errNoEvidence)
 	}
 	g.outage = whole != nil && (g.probing || !g.circuit.closed())
-	return whole
+}
+
+// withdraw ends a call that was cancelled through no fault of its own, and sets its tuple aside as untried.
+func (g *guard) withdraw(i int) {
+	g.report(errNoEvidence)
+	g.put(g.retryOf(i))
 }
 
 func (g *guard) isNew(i int) bool {
@@ -96,6 +101,14 @@ func (g *guard) isNew(i int) bool {
 // failedHere reports whether the last attempt at a tuple's message failed in this bolt.
 func (g *guard) failedHere(i int) bool {
 	return g.worker.Trees.Origin(g.kept.Lead(i).Root).FailedIn == g.bolt
+}
+
+// reject settles a tuple whose call has failed, or sets it aside.
+func (g *guard) reject(i int, failure *tuple.Failure) {
+	if !g.spare(i, failure) {
+		g.fail(failure, g.kept.AnchorsOf(i))
+		g.out.ack(g.kept, i, 0)
+	}
 }
 
 // spare sets a failed tuple aside, unless the time has come to charge it.
@@ -127,13 +140,35 @@ func (g *guard) retryOf(i int) *retry {
 	if g.retried != nil {
 		return g.retried[i]
 	}
-	return newRetry(g.kept.Single(i), time.Now(), g.circuit.succeeded())
+	return newRetry(g.kept.Single(i), time.Now(), g.circuit.awaitSuccess())
 }
 
 func (g *guard) put(r *retry) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.waiting.put(r)
+}
+
+// retry has the form make the calls that are due, and returns when the next is. Each time, again
+// must take tuples and make their call. A probe is for a single tuple.
+func (g *guard) retry(now time.Time, again func(now time.Time, probe bool)) time.Time {
+	for began := now; g.waiting.len() > 0 && !g.aborted(); now = time.Now() {
+		probe := !g.circuit.closed()
+		if probe {
+			if turn, next := g.circuit.probe(now); !turn {
+				return next
+			}
+		} else if due := g.waiting.due(); due.After(now) {
+			return due
+		}
+		again(now, probe)
+		g.retried = nil
+		g.probing = false
+		if time.Since(began) > retryWork {
+			return began
+		}
+	}
+	return time.Time{}
 }
 
 // take returns a tuple that is due, which the form must keep next, or nil. It skips those whose trees have failed.
@@ -154,12 +189,6 @@ func (g *guard) take(now time.Time, probe bool) *batch.Batch {
 	}
 }
 
-// endRetry comes after the write of the tuples that were taken.
-func (g *guard) endRetry() {
-	g.retried = nil
-	g.probing = false
-}
-
 // dropFailed lets go of the tuples whose trees have failed. Otherwise that waits for their next call, or for a probe.
 func (g *guard) dropFailed() {
 	failed := map[*retry]bool{}
@@ -175,12 +204,12 @@ func (g *guard) dropFailed() {
 	g.waiting.remove(failed)
 }
 
-func (g *guard) census(found func(tuple.Root)) {
+func (g *guard) locate(found func(tuple.Root, Spot)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, r := range g.waiting.all() {
 		for _, a := range r.tuple.AnchorsOf(0) {
-			found(a.Root)
+			found(a.Root, Spot{g.index, status.Held, byGuard})
 		}
 	}
 }

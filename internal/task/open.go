@@ -70,18 +70,20 @@ func (b *Bolt) openHandlers(ctx context.Context) error {
 }
 
 func (b *Bolt) newForm(t *task, handler core.Handler) form {
-	var circuit *circuit
+	var g *guard
 	if handler.Guarded {
 		if b.circuit == nil {
 			b.circuit = newCircuit(b.name, b.worker.Warner(b.name))
+			b.guards = map[*task]*guard{}
 		}
-		circuit = b.circuit
+		g = &guard{place: t.place, out: &t.out, circuit: b.circuit}
+		b.guards[t] = g
 	}
 	switch {
 	case handler.Batch != nil:
-		return newBatchForm(t, *handler.Batch, circuit)
+		return newBatchForm(t, *handler.Batch, g)
 	case handler.Guarded:
-		return newBatchForm(t, b.bindGuarded(t, handler), circuit)
+		return b.bindGuarded(t, handler, g)
 	case handler.Manual != nil:
 		return b.bindManual(t, handler)
 	}
@@ -91,14 +93,14 @@ func (b *Bolt) newForm(t *task, handler core.Handler) form {
 	})))
 }
 
-func (b *Bolt) bindGuarded(t *task, handler core.Handler) core.Batch {
+func (b *Bolt) bindGuarded(t *task, handler core.Handler, g *guard) form {
 	var stages []*stage
 	handle := handler.Each(b.handlerEnds(func(o *Output) (any, emitFunc) {
 		s := &stage{to: t.out.open(o, t.out.block), values: o.NewBatch().Values}
 		stages = append(stages, s)
 		return o.relay(s.emit), s.emit
 	}))
-	return singly(handle, stages)
+	return newGuardedForm(t, handle, stages, g)
 }
 
 // handlerEnds returns what a handler emits to. Open returns the same emit twice: as a [flow.Emitter], and for

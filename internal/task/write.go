@@ -26,7 +26,7 @@ type writer struct {
 
 func (w *writer) try(indexes []int) writeResult {
 	indexes = w.skipFailed(indexes)
-	if len(indexes) == 0 || w.aborted() || w.guard != nil && !w.guard.begin(indexes) {
+	if len(indexes) == 0 || w.aborted() || w.guard != nil && !w.guard.begin(indexes...) {
 		return writeResult{}
 	}
 	items := &items{writer: w, indexes: indexes}
@@ -35,10 +35,27 @@ func (w *writer) try(indexes []int) writeResult {
 		return writeResult{}
 	}
 	if w.guard != nil {
-		whole = w.guard.end(items, whole)
+		if whole == nil && len(items.errs) == len(indexes) {
+			// With every item failed, it is the dependency that is in doubt.
+			whole = w.failure(items.errs[0])
+			items.errs = nil
+		}
+		w.guard.end(whole, indexes...)
 	}
-	result := writeResult{written: len(indexes), failure: whole}
-	for n, i := range indexes {
+	return w.settle(items, whole)
+}
+
+// settle settles the tuples of a write whose outcome is their own.
+func (w *writer) settle(items *items, whole *tuple.Failure) writeResult {
+	if whole == nil && items.errs == nil && items.steps == nil {
+		w.stats.Acked.Add(int64(len(items.indexes)))
+		for _, i := range items.indexes {
+			w.out.ack(w.kept, i, 0)
+		}
+		return writeResult{written: len(items.indexes)}
+	}
+	result := writeResult{written: len(items.indexes), failure: whole}
+	for n, i := range items.indexes {
 		failure := whole
 		switch own := items.errs[n]; {
 		case own != nil && (whole == nil || whole.Cause != tuple.Hung):
@@ -46,10 +63,7 @@ func (w *writer) try(indexes []int) writeResult {
 			w.reject(i, failure)
 		case whole == nil:
 			w.stats.Acked.Add(1)
-			w.out.ack(w.kept, i, items.children)
-		case items.succeeded: // some of its emits have left, so it cannot be called again
-			w.fail(whole, w.kept.AnchorsOf(i))
-			w.out.ack(w.kept, i, items.children)
+			w.out.ack(w.kept, i, 0)
 		default:
 			result.suspects = append(result.suspects, i)
 		}
@@ -105,10 +119,12 @@ func (w *writer) tappedWrite(ctx context.Context, items *items) error {
 }
 
 func (w *writer) reject(i int, failure *tuple.Failure) {
-	if w.guard == nil || !w.guard.spare(i, failure) {
-		w.fail(failure, w.kept.AnchorsOf(i))
-		w.out.ack(w.kept, i, 0)
+	if w.guard != nil {
+		w.guard.reject(i, failure)
+		return
 	}
+	w.fail(failure, w.kept.AnchorsOf(i))
+	w.out.ack(w.kept, i, 0)
 }
 
 func (w *writer) halving(tuples int, failure *tuple.Failure) {
@@ -129,10 +145,6 @@ type items struct {
 	writer  *writer
 	indexes []int
 	steps   map[int]*telemetry.Step // of the items that are traced
-	// succeeded is set once a guarded handler's emits are being sent, and
-	// children is the XOR of their edges.
-	succeeded bool
-	children  uint64
 
 	mu     sync.Mutex
 	errs   map[int]error
