@@ -2,12 +2,9 @@ package telemetry
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	semconv "go.opentelemetry.io/otel/semconv/v1.44.0"
 	"go.opentelemetry.io/otel/trace"
 
@@ -19,21 +16,6 @@ import (
 const (
 	spanBudget    = 500
 	minSpanBudget = 32
-	maxErrorBytes = 4096
-)
-
-// System marks the engine's spans. The engine has sampled those already.
-var System = semconv.MessagingSystemKey.String("holdfast")
-
-const (
-	outcomeKey   = attribute.Key("holdfast.outcome")
-	attemptKey   = attribute.Key("holdfast.attempt")
-	componentKey = attribute.Key("holdfast.component")
-	taskKey      = attribute.Key("holdfast.task")
-	workerKey    = attribute.Key("holdfast.worker")
-	queueKey     = attribute.Key("holdfast.queue_seconds")
-	ageKey       = attribute.Key("holdfast.age_seconds")
-	omittedKey   = attribute.Key("holdfast.spans_omitted")
 )
 
 // Tracer makes the spans of one worker. It is safe for concurrent use.
@@ -64,21 +46,24 @@ func (t *Tracer) Send(s *TraceContext, m Message, chosen bool) {
 }
 
 func (t *Tracer) send(s *TraceContext, m Message, at time.Time) {
-	span := t.start(s.Context, "send", m.Source, m.ID.String(), trace.SpanKindProducer, at, nil, semconv.MessagingOperationTypeSend, outcomeKey.String("accepted"))
+	head := spanHead{operation: send, parent: s.Context, component: m.Source, message: m.ID.String(), at: at}
+	span := t.start(head, t.worker, semconv.MessagingOperationTypeSend, outcomeKey.String("accepted"))
 	span.End(trace.WithTimestamp(at))
 	s.Context = span.SpanContext()
 }
 
 // Stored records the write of a traced message.
 func (t *Tracer) Stored(s *TraceContext, m Message, began time.Time) {
-	t.start(s.Context, "store", m.Source, m.ID.String(), trace.SpanKindClient, began, nil, outcomeKey.String("stored")).End()
+	head := spanHead{operation: store, parent: s.Context, component: m.Source, message: m.ID.String(), at: began}
+	t.start(head, t.worker, outcomeKey.String("stored")).End()
 }
 
 // Deliver begins an attempt at a traced message, and returns what its tuples carry.
 func (t *Tracer) Deliver(s *TraceContext, m Message) *batch.Trace {
 	attempt := &batch.TracedAttempt{MessageID: m.ID.String(), Number: m.Attempt}
 	attempt.Budget.Store(max(int64(spanBudget)>>(m.Attempt-1), minSpanBudget))
-	span := t.start(s.Context, "deliver", m.Source, attempt.MessageID, trace.SpanKindInternal, m.Delivered, nil, attemptKey.Int(m.Attempt), outcomeKey.String("delivered"))
+	head := spanHead{operation: deliver, parent: s.Context, component: m.Source, message: attempt.MessageID, at: m.Delivered}
+	span := t.start(head, t.worker, attemptKey.Int(m.Attempt), outcomeKey.String("delivered"))
 	span.End(trace.WithTimestamp(m.Delivered))
 	s.attempt = &batch.Trace{Span: span.SpanContext(), Sent: m.Delivered, Attempt: attempt}
 	return s.attempt
@@ -102,19 +87,22 @@ func (t *Tracer) Settle(s *TraceContext, m Message, failure *tuple.Failure) {
 	if s.attempt == nil {
 		t.Deliver(s, m) // it was not traced while it ran
 	}
-	span := t.start(s.attempt.Span, "settle", m.Source, s.attempt.Attempt.MessageID, trace.SpanKindClient, s.attempt.Sent, nil,
-		semconv.MessagingOperationTypeSettle, attemptKey.Int(m.Attempt))
-	if over := -s.attempt.Attempt.Budget.Load(); over > 0 {
-		span.SetAttributes(omittedKey.Int64(over))
-	}
+	attempt := s.attempt
 	s.attempt = nil
+	outcome := "replayed"
 	switch {
 	case failure == nil:
-		span.SetAttributes(outcomeKey.String("completed"))
+		outcome = "completed"
 	case failure.Final:
-		describe(span, failure, "dead")
-	default:
-		describe(span, failure, "replayed")
+		outcome = "dead"
+	}
+	head := spanHead{operation: settle, parent: attempt.Span, component: m.Source, message: attempt.Attempt.MessageID, at: attempt.Sent}
+	span := t.start(head, t.worker, semconv.MessagingOperationTypeSettle, attemptKey.Int(m.Attempt), outcomeKey.String(outcome))
+	if over := -attempt.Attempt.Budget.Load(); over > 0 {
+		span.SetAttributes(omittedKey.Int64(over))
+	}
+	if failure != nil {
+		describe(span, failure)
 	}
 	span.End()
 }
@@ -129,14 +117,19 @@ func (t *Tracer) Result(inputs []batch.Trace, bolt string) *TraceContext {
 			links = append(links, trace.Link{SpanContext: in.Span})
 		}
 	}
-	result := t.start(last.Span, "result", bolt, last.Attempt.MessageID, trace.SpanKindInternal, now, links, outcomeKey.String("emitted"))
-	result.End()
+	record := func(in batch.Trace, links []trace.Link) trace.SpanContext {
+		head := spanHead{operation: result, parent: in.Span, component: bolt, message: in.Attempt.MessageID, at: now, links: links}
+		span := t.start(head, t.worker, outcomeKey.String("emitted"))
+		span.End()
+		return span.SpanContext()
+	}
+	emitted := record(last, links)
 	for _, in := range inputs {
 		if in.Span.TraceID() != last.Span.TraceID() && in.Attempt.Budget.Add(-1) >= 0 {
-			t.start(in.Span, "result", bolt, in.Attempt.MessageID, trace.SpanKindInternal, now, []trace.Link{{SpanContext: result.SpanContext()}}, outcomeKey.String("emitted")).End()
+			record(in, []trace.Link{{SpanContext: emitted}})
 		}
 	}
-	return &TraceContext{Context: result.SpanContext()}
+	return &TraceContext{Context: emitted}
 }
 
 // Step is a bolt's work on a traced tuple.
@@ -144,11 +137,17 @@ type Step struct {
 	// Trace is what the tuple's children carry.
 	Trace batch.Trace
 	span  trace.Span // nil beyond the budget
+
+	// The span is given these with its outcome. The SDK copies the attributes that a span starts with twice,
+	// and all of them again when one is added, so it starts with only those that a sampler may go by.
+	tracer *Tracer
+	task   int
+	queued time.Duration
 }
 
 // Process begins a step. It hangs from the tuple's first trace, and links to any others.
 func (t *Tracer) Process(traces []batch.Trace, bolt string, task int) *Step {
-	step := &Step{Trace: traces[0]}
+	step := &Step{Trace: traces[0], tracer: t, task: task}
 	attempt := step.Trace.Attempt
 	if attempt.Budget.Add(-1) < 0 {
 		return step
@@ -158,8 +157,9 @@ func (t *Tracer) Process(traces []batch.Trace, bolt string, task int) *Step {
 		links = append(links, trace.Link{SpanContext: other.Span})
 	}
 	now := time.Now()
-	step.span = t.start(step.Trace.Span, "process", bolt, attempt.MessageID, trace.SpanKindConsumer, now, links,
-		semconv.MessagingOperationTypeProcess, attemptKey.Int(attempt.Number), taskKey.Int(task), queueKey.Float64(now.Sub(step.Trace.Sent).Seconds()))
+	step.queued = now.Sub(step.Trace.Sent)
+	head := spanHead{operation: process, parent: step.Trace.Span, component: bolt, message: attempt.MessageID, at: now, links: links}
+	step.span = t.start(head, semconv.MessagingOperationTypeProcess)
 	step.Trace.Span = step.span.SpanContext()
 	return step
 }
@@ -184,38 +184,20 @@ func (s *Step) LeadsTo(other *Step) {
 
 // End ends the step, with its failure if it had one. The step may be nil.
 func (s *Step) End(failure *tuple.Failure) {
-	if s == nil || s.span == nil {
-		return
+	if s != nil && s.span != nil {
+		s.end(failure)
 	}
-	if failure == nil {
-		s.span.SetAttributes(outcomeKey.String("acked"))
-	} else {
-		describe(s.span, failure, string(failure.Cause))
+}
+
+func (s *Step) end(failure *tuple.Failure) {
+	outcome := "acked"
+	if failure != nil {
+		outcome = string(failure.Cause)
+	}
+	s.span.SetAttributes(s.tracer.worker, attemptKey.Int(s.Trace.Attempt.Number), taskKey.Int(s.task),
+		queueKey.Float64(s.queued.Seconds()), outcomeKey.String(outcome))
+	if failure != nil {
+		describe(s.span, failure)
 	}
 	s.span.End()
-}
-
-func (t *Tracer) start(parent trace.SpanContext, operation, component, id string, kind trace.SpanKind, at time.Time, links []trace.Link, more ...attribute.KeyValue) trace.Span {
-	attributes := append(append(make([]attribute.KeyValue, 0, 5+len(more)),
-		System, semconv.MessagingOperationName(operation), semconv.MessagingDestinationName(component), semconv.MessagingMessageID(clean(id)), t.worker), more...)
-	_, span := t.tracer.Start(trace.ContextWithSpanContext(context.Background(), parent), operation+" "+component,
-		trace.WithSpanKind(kind), trace.WithTimestamp(at), trace.WithLinks(links...), trace.WithAttributes(attributes...))
-	return span
-}
-
-func describe(span trace.Span, f *tuple.Failure, outcome string) {
-	text := string(f.Cause)
-	if f.Err != nil {
-		text = clean(fmt.Sprint(f.Err))
-	}
-	span.SetStatus(codes.Error, text)
-	span.SetAttributes(outcomeKey.String(outcome), semconv.ErrorTypeKey.String(string(f.Cause)), componentKey.String(f.Component), taskKey.Int(f.Task))
-	if f.Age > 0 {
-		span.SetAttributes(ageKey.Float64(f.Age.Seconds()))
-	}
-}
-
-// clean makes a user's text fit for OTLP, where one invalid byte costs a whole batch of spans.
-func clean(text string) string {
-	return strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "\uFFFD")
 }
