@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -74,6 +75,16 @@ func BenchmarkSpout(b *testing.B) {
 		check(b, os.WriteFile(path, []byte(strings.Repeat(sampleLine+"\n", b.N)), 0o600))
 		runAll(b, "memory", spout.Lines(path), discard)
 	})
+	b.Run("Lines,files of 10", func(b *testing.B) {
+		folder := b.TempDir()
+		paths := make([]string, b.N/10+1)
+		for i := range paths {
+			paths[i] = filepath.Join(folder, strconv.Itoa(i))
+			check(b, os.WriteFile(paths[i], []byte(strings.Repeat(sampleLine+"\n", 10)), 0o600))
+		}
+		runAll(b, "memory", spout.Lines(paths...), discard)
+	})
+	b.Run("Inbox", benchmarkInbox)
 	b.Run("Socket", benchmarkSocket)
 	b.Run("HTTP", benchmarkHTTP)
 	b.Run("RedisStream", func(b *testing.B) {
@@ -87,6 +98,24 @@ func BenchmarkSpout(b *testing.B) {
 			check(b, err)
 		}
 		runEndless(b, spout.RedisStream(client, spout.ConsumerGroup{Stream: "in", Group: "bench"}), func() {})
+	})
+}
+
+// benchmarkInbox has 64 goroutines that submit.
+func benchmarkInbox(b *testing.B) {
+	var inbox spout.Inbox[string]
+	var sent atomic.Int64
+	runEndless(b, inbox.Source(), func() {
+		var group errgroup.Group
+		for range 64 {
+			group.Go(func() (err error) {
+				for err == nil && sent.Add(1) <= int64(b.N) {
+					_, err = inbox.Submit(b.Context(), "", sampleLine)
+				}
+				return err
+			})
+		}
+		check(b, group.Wait())
 	})
 }
 

@@ -12,6 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bolt"
 	"github.com/holdfast/holdfast/spout"
@@ -21,7 +27,7 @@ import (
 // Each benchmark here is a whole bounded run of b.N messages, and an operation is one message.
 
 // runAll runs a source into whatever wire adds, and checks that every message completed.
-func runAll[T any](b *testing.B, kind string, source spout.Source[T], wire func(holdfast.Stream[T])) {
+func runAll[T any](b *testing.B, kind string, source spout.Source[T], wire func(holdfast.Stream[T]), options ...holdfast.RunOption) {
 	b.Helper()
 	store, err := startStore(b.Context(), kind)
 	if err != nil {
@@ -31,7 +37,7 @@ func runAll[T any](b *testing.B, kind string, source spout.Source[T], wire func(
 	t := holdfast.New(topologyName)
 	wire(holdfast.Spout(t, "source", source))
 	b.ResetTimer()
-	err = t.Run(b.Context(), store, holdfast.Logger(slog.New(slog.DiscardHandler)))
+	err = t.Run(b.Context(), store, append(options, holdfast.Logger(slog.New(slog.DiscardHandler)))...)
 	b.StopTimer()
 	if err != nil || t.Stats().Completed < int64(b.N) {
 		b.Fatalf("%d of %d messages completed: %v", t.Stats().Completed, b.N, err)
@@ -108,6 +114,14 @@ func BenchmarkForm(b *testing.B) {
 		"Manual": through(bolt.Manual(func(_ context.Context, in *bolt.Tuple[payment], out *bolt.Collector[payment]) error {
 			return errors.Join(out.Emit(in.Value, in), in.Ack())
 		}), 1),
+		"Manual,handed on": through(bolt.PerTask(handingOn), 1),
+		"Guarded,Batch":    through(bolt.Guarded(bolt.Batch(1000, time.Second, func(context.Context, []bolt.Item[payment]) error { return nil })), 1),
+		"Batch,Key": through(bolt.Batch(1000, time.Second, func(_ context.Context, items []bolt.Item[payment]) error {
+			for _, item := range items {
+				_ = item.Info().Key()
+			}
+			return nil
+		}), 1),
 		"Key": through(bolt.Map(func(ctx context.Context, _ payment) (string, error) { return tuple.From(ctx).Key(), nil }), 1),
 		"Side": func(in holdfast.Stream[payment]) {
 			discard(holdfast.Side(holdfast.Bolt(in, "work", bolt.Func(func(_ context.Context, p payment, out *bolt.Out[bolt.None]) error {
@@ -116,6 +130,76 @@ func BenchmarkForm(b *testing.B) {
 			})), side))
 		},
 	})
+}
+
+// handingOn opens a manual task whose tuples are settled by another goroutine.
+func handingOn(_ context.Context, task *bolt.Task[bolt.None]) (bolt.Bolt[payment, bolt.None], error) {
+	tuples := make(chan *bolt.Tuple[payment], 1024)
+	done := make(chan error)
+	go func() {
+		var err error
+		for in := range tuples {
+			err = errors.Join(err, in.Ack())
+		}
+		done <- err
+	}()
+	task.OnClose(func() error {
+		close(tuples)
+		return <-done
+	})
+	return bolt.Manual(func(_ context.Context, in *bolt.Tuple[payment], _ *bolt.Collector[bolt.None]) error {
+		tuples <- in
+		return nil
+	}), nil
+}
+
+func BenchmarkPayload(b *testing.B) {
+	for _, size := range []int{100, 100_000} {
+		b.Run(fmt.Sprint("bytes=", size), func(b *testing.B) {
+			runAll(b, "memory", repeated(b.N, make([]byte, size)), through(passing[[]byte](), 1))
+		})
+	}
+}
+
+// BenchmarkTelemetry has the SDK record, and export nothing. A traced message has five spans.
+func BenchmarkTelemetry(b *testing.B) {
+	b.Run("metrics", func(b *testing.B) {
+		meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
+		runAll(b, "memory", payments(b.N, 1000), through(passing[payment](), 1), holdfast.Metrics(meters))
+	})
+	traces := sdktrace.NewTracerProvider(sdktrace.WithSyncer(tracetest.NewNoopExporter()))
+	b.Run("traced", func(b *testing.B) {
+		runAll(b, "memory", payments(b.N, 1000), through(passing[payment](), 1), holdfast.Tracing(traces, holdfast.Sampling{Share: 1}))
+	})
+	b.Run("five spans of the SDK alone", func(b *testing.B) {
+		var attributes []attribute.KeyValue
+		for i := range 8 {
+			attributes = append(attributes, attribute.Int(fmt.Sprint("key", i), i))
+		}
+		tracer, option := traces.Tracer("bench"), trace.WithAttributes(attributes...)
+		for range 5 * b.N {
+			_, span := tracer.Start(b.Context(), "span", option)
+			span.End()
+		}
+	})
+}
+
+// BenchmarkStart is a whole run of one message, so an operation is a run.
+func BenchmarkStart(b *testing.B) {
+	for _, kind := range []string{"memory", "file"} {
+		for _, tasks := range []int{1, 1000} {
+			b.Run(fmt.Sprintf("%s,tasks=%d", kind, tasks), func(b *testing.B) {
+				for b.Loop() {
+					store, err := startStore(b.Context(), kind)
+					check(b, err)
+					t := holdfast.New(topologyName)
+					through(passing[payment](), tasks)(holdfast.Spout(t, "source", payments(1, 1)))
+					check(b, t.Run(b.Context(), store, holdfast.Logger(slog.New(slog.DiscardHandler))))
+					store.close()
+				}
+			})
+		}
+	}
 }
 
 func BenchmarkGrouping(b *testing.B) {
@@ -143,8 +227,16 @@ func BenchmarkGrouping(b *testing.B) {
 
 func BenchmarkShape(b *testing.B) {
 	runEach(b, "memory", map[string]wiring{
-		"tasks=256":       through(passing[payment](), 256),
-		"tasks=256,ByKey": func(in holdfast.Stream[payment]) { through(passing[payment](), 256)(holdfast.ByKey(in, card)) },
+		"tasks=256":        through(passing[payment](), 256),
+		"tasks=256,ByKey":  func(in holdfast.Stream[payment]) { through(passing[payment](), 256)(holdfast.ByKey(in, card)) },
+		"tasks=1000":       through(passing[payment](), 1000),
+		"tasks=1000,ByKey": func(in holdfast.Stream[payment]) { through(passing[payment](), 1000)(holdfast.ByKey(in, card)) },
+		"tasks=1000x1000,ByKey": func(in holdfast.Stream[payment]) {
+			sink(holdfast.ByKey(holdfast.Bolt(in, "work", passing[payment](), holdfast.Tasks(1000)), card), 1000)
+		},
+		"Merge": func(in holdfast.Stream[payment]) {
+			discard(holdfast.Merge(in, holdfast.Bolt(in, "pass", passing[payment]())))
+		},
 		"bolts=20": func(in holdfast.Stream[payment]) {
 			for i := range 19 {
 				in = holdfast.Bolt(in, fmt.Sprint("pass", i), passing[payment]())
