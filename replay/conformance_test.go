@@ -40,7 +40,8 @@ func TestConformance(t *testing.T) {
 			store := openStore(t)
 			for name, test := range map[string]func(*testing.T, replay.Store){
 				"fencing": testFencing, "sequence": testSequence, "restore": testRestore, "names": testNames,
-				"model": testModel, "large writes": testLargeWrites, "concurrent owners": testConcurrentOwners,
+				"last write": testLastWrite,
+				"model":      testModel, "large writes": testLargeWrites, "concurrent owners": testConcurrentOwners,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, store) })
 			}
@@ -176,6 +177,37 @@ func testRestore(t *testing.T, store replay.Store) {
 	o.want(o.send(1, restore), nil, "map[k:restored]")
 }
 
+func testLastWrite(t *testing.T, store replay.Store) {
+	restore := put("k", "stale")
+	restore.Restore = true
+	stale := claimNew(t, store)
+	must(t, stale.send(1, put("k", "v")))
+	for range 5 { // quicker than a clock that gives epochs
+		o := claim(t, store, stale.p)
+		if o.last.Epoch <= stale.last.Epoch {
+			t.Fatalf("epoch %d follows %d", o.last.Epoch, stale.last.Epoch)
+		}
+		must(t, o.send(1, put("k", "v")))
+		o.want(o.send(1, lastWrite), nil, "map[]")
+		o.want(o.send(0, lastWrite), nil, "map[]")
+		stale.want(stale.send(1, put("k", "stale")), replay.ErrFenced, "map[]")
+		stale.want(stale.send(1, restore), replay.ErrFenced, "map[]")
+		if epoch, _, err := store.Owner(t.Context(), o.p); err != nil || epoch < o.last.Epoch {
+			t.Fatalf("the owner has epoch %d, want at least %d: %v", epoch, o.last.Epoch, err)
+		}
+		stale = o
+	}
+
+	next := claim(t, store, stale.p)
+	must(t, next.send(1, put("k", "next")))
+	stale.want(stale.send(0, lastWrite), replay.ErrFenced, "map[k:next]")
+	if names, err := store.Partitions(t.Context(), next.p.Topology); err != nil || len(names) != 1 {
+		t.Fatalf("the partitions are %q: %v", names, err)
+	}
+}
+
+var lastWrite = replay.Write{Restore: true, Last: true, Clear: true}
+
 func testNames(t *testing.T, store replay.Store) {
 	id := uuid.NewString()
 	var owners []*owner
@@ -208,6 +240,7 @@ func testModel(t *testing.T, store replay.Store) {
 			maps.DeleteFunc(model, func(k, _ string) bool { return w.Clear || slices.Contains(w.Deletes, k) })
 			for _, k := range rapid.SliceOf(key).Draw(r, "puts") {
 				value := rapid.SliceOfN(rapid.Byte(), 1, 9).Draw(r, "value")
+				value = bytes.Repeat(value, rapid.SampledFrom([]int{1, 1, 1, 1000}).Draw(r, "times"))
 				model[k], w.Puts = string(value), append(w.Puts, replay.Entry{Key: k, Value: value})
 			}
 			must(r, o.send(1, w))

@@ -3,7 +3,6 @@ package replay
 import (
 	"bytes"
 	"context"
-	"errors"
 	"iter"
 	"sync"
 
@@ -14,10 +13,9 @@ import (
 // it yields, or a write that grows the file would wait for it.
 const scanPageBytes = 1 << 20
 
-// file keeps each partition in a bucket, within its topology's bucket.
+// file is the store in a bbolt file, laid out as [filePartition] says.
 type file struct {
-	path string
-	db   *bbolt.DB
+	db *boltFile
 
 	// Changes queue while a transaction is being synced, and share the next.
 	mu         sync.Mutex
@@ -33,12 +31,13 @@ type fileChange struct {
 func (f *file) Claim(ctx context.Context, p Partition, token string) (uint64, error) {
 	var epoch uint64
 	err := f.change(ctx, func(tx *bbolt.Tx) error {
-		fence, err := readFence(tx, p)
+		part := partitionIn(tx, p)
+		fence, err := part.fence()
 		if err != nil {
 			return err
 		}
 		epoch = fence.claim(token)
-		return writeFence(tx, p, fence)
+		return part.setFence(fence)
 	})
 	if err != nil {
 		return 0, err
@@ -49,16 +48,23 @@ func (f *file) Claim(ctx context.Context, p Partition, token string) (uint64, er
 func (f *file) Write(ctx context.Context, p Partition, w Write) error {
 	var refusal error
 	err := f.change(ctx, func(tx *bbolt.Tx) error {
-		fence, err := readFence(tx, p)
-		if err != nil {
+		part := partitionIn(tx, p)
+		fence, err := part.fence()
+		if err != nil || w.Last && !part.exists() {
 			return err
 		}
 		var apply bool
 		apply, refusal = fence.admit(w)
-		if !apply {
+		switch {
+		case !apply:
 			return nil // the others in the transaction go ahead
+		case w.Last:
+			return part.remove(w.Epoch)
 		}
-		return errors.Join(writeFence(tx, p, fence), writeEntries(tx, p, w))
+		if err := part.setFence(fence); err != nil {
+			return err
+		}
+		return part.write(w)
 	})
 	if err != nil {
 		return err
@@ -93,7 +99,7 @@ func (f *file) commitQueued() {
 		if len(changes) == 0 {
 			return
 		}
-		err := f.transact(f.db.Update, func(tx *bbolt.Tx) error {
+		err := f.db.update(func(tx *bbolt.Tx) error {
 			for _, c := range changes {
 				if err := c.apply(tx); err != nil {
 					return err
@@ -109,12 +115,14 @@ func (f *file) commitQueued() {
 
 func (f *file) Get(_ context.Context, p Partition, keys ...string) ([][]byte, error) {
 	values := make([][]byte, len(keys))
-	return values, f.transact(f.db.View, func(tx *bbolt.Tx) error {
-		entries := entriesOf(tx, p)
-		for i := 0; entries != nil && i < len(keys); i++ {
-			if stored := entries.Get([]byte(keys[i])); stored != nil {
-				values[i] = bytes.Clone(stored[placeBytes:])
+	return values, f.db.view(func(tx *bbolt.Tx) error {
+		part := partitionIn(tx, p)
+		for i, key := range keys {
+			value, err := part.get([]byte(key))
+			if err != nil {
+				return err
 			}
+			values[i] = bytes.Clone(value)
 		}
 		return nil
 	})
@@ -141,19 +149,21 @@ func (f *file) Scan(_ context.Context, p Partition, prefix string) iter.Seq2[Ent
 	}
 }
 
+// page returns the next entries that have a prefix, from a key on.
 func (f *file) page(p Partition, prefix, from string) (page []Entry, err error) {
-	err = f.transact(f.db.View, func(tx *bbolt.Tx) error {
-		entries := entriesOf(tx, p)
-		if entries == nil {
-			return nil
-		}
-		cursor := entries.Cursor()
-		key, stored := cursor.Seek([]byte(from))
+	err = f.db.view(func(tx *bbolt.Tx) error {
+		part := partitionIn(tx, p)
 		size := 0
-		for key != nil && bytes.HasPrefix(key, []byte(prefix)) && size < scanPageBytes {
-			page = append(page, Entry{string(key), bytes.Clone(stored[placeBytes:])})
-			size += len(stored)
-			key, stored = cursor.Next()
+		for key, stored := range part.entriesFrom([]byte(from)) {
+			if !bytes.HasPrefix(key, []byte(prefix)) || size >= scanPageBytes {
+				break
+			}
+			value, err := part.value(key, stored)
+			if err != nil {
+				return err
+			}
+			page = append(page, Entry{string(key), bytes.Clone(value)})
+			size += len(key) + len(value)
 		}
 		return nil
 	})
@@ -161,16 +171,14 @@ func (f *file) page(p Partition, prefix, from string) (page []Entry, err error) 
 }
 
 func (f *file) Partitions(_ context.Context, topology string) (names []string, err error) {
-	err = f.transact(f.db.View, func(tx *bbolt.Tx) error {
+	err = f.db.view(func(tx *bbolt.Tx) error {
 		partitions := tx.Bucket([]byte(topology))
 		if partitions == nil {
 			return nil
 		}
 		return partitions.ForEachBucket(func(name []byte) error {
-			if entries := entriesOf(tx, Partition{topology, string(name)}); entries != nil {
-				if key, _ := entries.Cursor().First(); key != nil {
-					names = append(names, string(name))
-				}
+			if !partitionIn(tx, Partition{topology, string(name)}).isEmpty() {
+				names = append(names, string(name))
 			}
 			return nil
 		})
@@ -179,7 +187,7 @@ func (f *file) Partitions(_ context.Context, topology string) (names []string, e
 }
 
 func (f *file) Topologies(context.Context) (names []string, err error) {
-	err = f.transact(f.db.View, func(tx *bbolt.Tx) error {
+	err = f.db.view(func(tx *bbolt.Tx) error {
 		return tx.ForEach(func(name []byte, _ *bbolt.Bucket) error {
 			names = append(names, string(name))
 			return nil
@@ -190,8 +198,8 @@ func (f *file) Topologies(context.Context) (names []string, err error) {
 
 func (f *file) Owner(_ context.Context, p Partition) (uint64, string, error) {
 	var owner fence
-	err := f.transact(f.db.View, func(tx *bbolt.Tx) (err error) {
-		owner, err = readFence(tx, p)
+	err := f.db.view(func(tx *bbolt.Tx) (err error) {
+		owner, err = partitionIn(tx, p).fence()
 		return err
 	})
 	return owner.epoch, owner.token, err
@@ -199,4 +207,4 @@ func (f *file) Owner(_ context.Context, p Partition) (uint64, string, error) {
 
 func (*file) Groups() Groups { return nil }
 
-func (f *file) Close() error { return f.db.Close() }
+func (f *file) Close() error { return f.db.close() }

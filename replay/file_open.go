@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -24,11 +23,11 @@ const lockTimeout = time.Second
 // been synced to the disk. One process at a time can have the file open.
 func File(path string) (Store, error) {
 	path = fileIn(path)
-	f := &file{path: path}
-	if err := f.open(path); err != nil {
+	db, err := openBoltFile(path)
+	if err != nil {
 		return nil, fmt.Errorf("store %s: %w", path, err)
 	}
-	return f, nil
+	return &file{db: db}, nil
 }
 
 func fileIn(path string) string {
@@ -41,32 +40,82 @@ func fileIn(path string) string {
 	return path
 }
 
-func (f *file) open(path string) error {
+// errReplaced says that the process which had the file has shrunk it, while this one waited for the lock.
+var errReplaced = errors.New("another file has taken its place")
+
+func openBoltFile(path string) (*boltFile, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
+		return nil, err
 	}
+	f := &boltFile{path: path}
+	err := f.open()
+	for errors.Is(err, errReplaced) {
+		err = f.open()
+	}
+	if err != nil {
+		return nil, err
+	}
+	linefile.SyncFolder(filepath.Dir(path))
+	_ = os.Remove(f.target + shrinkSuffix) // there is none, unless a process died while it shrank the file
+	return f, nil
+}
+
+// open locks the file and checks it.
+func (f *boltFile) open() error {
+	var opened fs.FileInfo
 	var handle *os.File
-	options := &bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType, NoStatistics: true}
+	options := boltOptions()
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 		handle, err = os.OpenFile(name, flag, mode)
+		if err == nil {
+			opened, err = handle.Stat()
+		}
 		return handle, err
 	}
+	var db *bbolt.DB
 	err := surviveDamage(func() (err error) {
-		f.db, err = bbolt.Open(path, 0o600, options)
-		if err != nil {
-			return explainOpen(err)
-		}
-		return f.db.View(func(tx *bbolt.Tx) error { return check(tx, handle) })
+		db, err = bbolt.Open(f.path, 0o600, options)
+		return explainOpen(err)
 	})
+	if current, statErr := os.Stat(f.path); statErr == nil && opened != nil && !os.SameFile(opened, current) {
+		err = errReplaced
+	}
+	if err == nil {
+		err = f.adopt(db, handle)
+	}
 	switch {
 	case err == nil:
-		linefile.SyncFolder(filepath.Dir(path))
-	case f.db != nil:
-		err = errors.Join(err, f.db.Close())
+	case db != nil:
+		err = errors.Join(err, db.Close())
 	case handle != nil:
 		_ = handle.Close() // bbolt has done so, unless it panicked
 	}
 	return err
+}
+
+// adopt takes a database that has just been opened, if it is whole.
+func (f *boltFile) adopt(db *bbolt.DB, handle *os.File) error {
+	target, err := filepath.EvalSymlinks(f.path)
+	if err != nil {
+		return err
+	}
+	f.target, err = filepath.Abs(target)
+	if err != nil {
+		return err
+	}
+	// Until the file is known to have all its pages, the map may be too short for any to be unmapped.
+	err = surviveDamage(func() error {
+		return db.View(func(tx *bbolt.Tx) error { return checkExtent(tx, handle) })
+	})
+	if err != nil {
+		return err
+	}
+	f.db = db
+	return f.transact(readOnly, checkTree)
+}
+
+func boltOptions() *bbolt.Options {
+	return &bbolt.Options{Timeout: lockTimeout, FreelistType: bbolt.FreelistMapType}
 }
 
 func explainOpen(err error) error {
@@ -75,13 +124,13 @@ func explainOpen(err error) error {
 	switch {
 	case errors.Is(err, bberrors.ErrTimeout):
 		return fmt.Errorf("%w: stop that one, or give this one another store", ErrLocked)
-	case ofPath || ofSystem:
+	case err == nil, ofPath, ofSystem:
 		return err
 	}
 	return fmt.Errorf("%w, or is not a holdfast store: %w", ErrDamaged, err)
 }
 
-func check(tx *bbolt.Tx, handle *os.File) error {
+func checkExtent(tx *bbolt.Tx, handle *os.File) error {
 	info, err := handle.Stat()
 	if err != nil {
 		return err
@@ -89,9 +138,10 @@ func check(tx *bbolt.Tx, handle *os.File) error {
 	if info.Size() < tx.Size() {
 		return fmt.Errorf("%w: the file has %d of its %d bytes", ErrDamaged, info.Size(), tx.Size())
 	}
-	if err := checkMetaPages(handle, tx.DB().Info().PageSize); err != nil {
-		return err
-	}
+	return checkMetaPages(handle, tx.DB().Info().PageSize)
+}
+
+func checkTree(tx *bbolt.Tx) (err error) {
 	// First on this goroutine, where a wild read is a panic, and not a crash.
 	if err := checkPlaces(tx); err != nil {
 		return err
@@ -100,23 +150,4 @@ func check(tx *bbolt.Tx, handle *os.File) error {
 		err = fmt.Errorf("%w: %w", ErrDamaged, problem)
 	}
 	return err
-}
-
-func (f *file) transact(begin func(func(*bbolt.Tx) error) error, do func(*bbolt.Tx) error) error {
-	if err := surviveDamage(func() error { return begin(do) }); err != nil {
-		return fmt.Errorf("store %s: %w", f.path, err)
-	}
-	return nil
-}
-
-// surviveDamage turns bbolt's answer to a bad page, which is to panic or to read
-// outside its memory map, into an error.
-func surviveDamage(do func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("%w: %v", ErrDamaged, r)
-		}
-	}()
-	return do()
 }

@@ -51,6 +51,9 @@ type Proposal struct {
 	// Members are the workers whose heartbeats count from here on. For one that is
 	// new, the proposal counts as its first heartbeat. Those of all others are forgotten.
 	Members []WorkerID
+	// Disposable marks a view with no members that nobody will miss. Unless another
+	// proposal is taken, the registry may forget the group, after a minute at the soonest.
+	Disposable bool
 }
 
 // Reading is the answer of a [Registry].

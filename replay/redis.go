@@ -3,18 +3,14 @@ package replay
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/redisroute"
 )
-
-const scanCount = 256
 
 // RedisOption configures [Redis].
 type RedisOption struct{ acceptDataLoss bool }
@@ -34,19 +30,17 @@ func Redis(ctx context.Context, client redis.UniversalClient, options ...RedisOp
 	if err := servers.checkAll(ctx); err != nil {
 		return nil, err
 	}
-	return &redisStore{servers: servers, close: func() error { return nil }}, nil
+	return &redisStore{servers: servers, index: redisIndex{servers}, close: func() error { return nil }}, nil
 }
 
-// redisStore keeps a partition in two hashes with one hash tag: its fence and its
-// entries. A set for each topology lists the partitions that were ever claimed.
+// redisStore keeps a partition in two hashes with one hash tag: its fence and its entries.
 type redisStore struct {
 	*servers
+	index redisIndex
 	close func() error
 }
 
 var escapeTag = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D", ":", "%3A").Replace
-
-func indexKey(topology string) string { return "holdfast:{" + escapeTag(topology) + "}:partitions" }
 
 func partitionKeys(p Partition) (fence, entries string) {
 	prefix := "holdfast:{" + escapeTag(p.Topology) + ":" + escapeTag(p.Name) + "}:"
@@ -54,16 +48,12 @@ func partitionKeys(p Partition) (fence, entries string) {
 }
 
 func (r *redisStore) Partitions(ctx context.Context, topology string) (names []string, err error) {
-	index := indexKey(topology)
-	listed, err := read(ctx, r.servers, index, func(node redisroute.Node) ([]string, error) {
-		var members *redis.StringSliceCmd
-		err := node.Read(ctx, func(pipe redis.Pipeliner) { members = pipe.SMembers(ctx, index) })
-		return members.Val(), err
-	})
+	// Those that were removed are asked too, since a node of a cluster may have lost their last writes.
+	listed, err := r.index.names(ctx, topology)
 	if err != nil || len(listed) == 0 {
 		return nil, err
 	}
-	return read(ctx, r.servers, index, func(node redisroute.Node) (names []string, err error) {
+	return read(ctx, r.servers, indexKey(topology), func(node redisroute.Node) (names []string, err error) {
 		exists := make([]*redis.IntCmd, len(listed))
 		queue := func(pipe redis.Pipeliner) {
 			for i, name := range listed {
@@ -87,22 +77,8 @@ func (r *redisStore) Partitions(ctx context.Context, topology string) (names []s
 	})
 }
 
-func (r *redisStore) Topologies(ctx context.Context) (names []string, err error) {
-	var mu sync.Mutex
-	prefix, suffix, _ := strings.Cut(indexKey("*"), "*")
-	err = r.eachMaster(ctx, func(ctx context.Context, c *redis.Client) error {
-		keys := c.Scan(ctx, 0, prefix+"*"+suffix, scanCount).Iterator()
-		for key := range keys.Vals(ctx) {
-			name, err := url.PathUnescape(strings.TrimSuffix(strings.TrimPrefix(key, prefix), suffix))
-			mu.Lock()
-			if err == nil && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
-			mu.Unlock()
-		}
-		return keys.Err()
-	})
-	return names, err
+func (r *redisStore) Topologies(ctx context.Context) ([]string, error) {
+	return r.index.topologies(ctx)
 }
 
 func (r *redisStore) Owner(ctx context.Context, p Partition) (uint64, string, error) {
@@ -115,9 +91,13 @@ func (r *redisStore) Owner(ctx context.Context, p Partition) (uint64, string, er
 	if err != nil {
 		return 0, "", err
 	}
-	epochText, _ := fence[0].(string)
+	epochText, hasFence := fence[0].(string)
+	if !hasFence {
+		epoch, err := r.index.removedAt(ctx, p)
+		return epoch, "", err
+	}
 	token, _ := fence[1].(string)
-	epoch, _ := strconv.ParseUint(epochText, 10, 64) // with no fence it is zero
+	epoch, _ := strconv.ParseUint(epochText, 10, 64) // a script has written it
 	return epoch, token, nil
 }
 

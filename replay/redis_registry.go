@@ -55,7 +55,7 @@ func exchangeArguments(beat Heartbeat) []any {
 	for _, id := range beat.Proposal.Members {
 		fmt.Fprintln(&members, uint64(id))
 	}
-	args = append(args, beat.Proposal.Token, members.String())
+	args = append(args, beat.Proposal.Token, members.String(), beat.Proposal.Disposable)
 	for part := range slices.Chunk(beat.Proposal.View, redisroute.MaxArgumentBytes) {
 		args = append(args, part)
 	}

@@ -111,7 +111,7 @@ func TestWorkGoesOnWhileASlotIsMigrated(t *testing.T) {
 
 	for _, order := range [][2]string{{"fence", "entries"}, {"entries", "fence"}} {
 		p := replay.Partition{Topology: order[0], Name: "p"}
-		prefix, index := "holdfast:{"+p.Topology+":p}:", "holdfast:{"+p.Topology+"}:partitions"
+		prefix, index := "holdfast:{"+p.Topology+":p}:", "holdfast:{"+p.Topology+"}:epochs"
 		exercise(p)
 		migration, indexMigration := begin(prefix), begin(index)
 		o := exercise(p)

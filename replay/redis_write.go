@@ -16,8 +16,8 @@ import (
 )
 
 var (
-	//go:embed list.lua
-	listScript string
+	//go:embed forget.lua
+	forgetScript string
 	//go:embed claim.lua
 	claimScript string
 	//go:embed write.lua
@@ -33,6 +33,7 @@ const (
 	replyRolledBack
 	replyStaged
 	replyPiecesLost
+	replyClaimed
 )
 
 const (
@@ -47,32 +48,84 @@ const (
 
 var errPiecesLost = errors.New("redis: the first pieces of a large write were dropped before its last one arrived")
 
-func (r *redisStore) list(ctx context.Context, p Partition) error {
-	_, err := r.script(ctx, listScript, []string{indexKey(p.Topology)}, 0, p.Name)
-	return err
-}
-
 func (r *redisStore) Claim(ctx context.Context, p Partition, token string) (epoch uint64, err error) {
 	fence, _ := partitionKeys(p)
 	err = breaker.Persist(ctx, func() error {
-		if err := r.list(ctx, p); err != nil {
-			return err
+		// The clock nearly always gives an epoch above that of a fence which was removed. If not, the index says so.
+		for removedAt := uint64(0); ; {
+			n, err := r.script(ctx, claimScript, []string{fence}, 0, token, removedAt)
+			if err != nil {
+				return err
+			}
+			epoch = uint64(n)
+			removedAt, err = r.index.list(ctx, p, epoch)
+			if err != nil || removedAt == 0 {
+				return err
+			}
 		}
-		n, err := r.script(ctx, claimScript, []string{fence}, 0, token)
-		epoch = uint64(n)
-		return err
 	})
 	return epoch, err
 }
 
-// Write sends w in one request if it fits. Otherwise all requests but the last only
-// stage their pieces in Redis, and the last applies them all, so the write is still atomic.
+// Write asks the index whenever a missing fence could mean that the partition was removed, and not that Redis lost it.
 func (r *redisStore) Write(ctx context.Context, p Partition, w Write) error {
-	if w.Restore {
-		if err := r.list(ctx, p); err != nil {
-			return err
+	for {
+		if w.Restore {
+			if removed, err := r.wasRemoved(ctx, p, w); removed || err != nil {
+				return err
+			}
 		}
+		reply, err := r.send(ctx, p, w)
+		switch {
+		case err != nil:
+			return err
+		case reply == replyApplied && w.Last:
+			return r.remove(ctx, p, w)
+		case reply == replyApplied:
+			return nil
+		case reply == replyFenced:
+			return ErrFenced
+		case reply == replyPiecesLost:
+			return errPiecesLost
+		case reply == replyRolledBack:
+			if removed, err := r.wasRemoved(ctx, p, w); removed || err != nil {
+				return err
+			}
+			return ErrRolledBack
+		}
+		// The restore has only made its claim again. Any removal from now on fences that, and the index has any before.
 	}
+}
+
+// wasRemoved lists the partition, unless it was removed by the writer or a later owner. Then it has the write's outcome.
+func (r *redisStore) wasRemoved(ctx context.Context, p Partition, w Write) (removed bool, outcome error) {
+	removedAt, err := r.index.list(ctx, p, w.Epoch)
+	if err != nil || removedAt == 0 {
+		return false, err
+	}
+	if err := r.forgetClaim(ctx, p, w); err != nil || w.Last {
+		return true, err
+	}
+	return true, ErrFenced
+}
+
+// remove deletes what is left of a partition after its owner's last write. The fence stays until the index stands in for it.
+func (r *redisStore) remove(ctx context.Context, p Partition, w Write) error {
+	if err := r.index.unlist(ctx, p, w.Epoch); err != nil {
+		return err
+	}
+	return r.forgetClaim(ctx, p, w)
+}
+
+func (r *redisStore) forgetClaim(ctx context.Context, p Partition, w Write) error {
+	fence, _ := partitionKeys(p)
+	_, err := r.script(ctx, forgetScript, []string{fence}, 0, w.Token)
+	return err
+}
+
+// send returns the reply to w, which is one request if it fits. Otherwise all requests but the last
+// only stage their pieces in Redis, and the last applies them all, so the write is still atomic.
+func (r *redisStore) send(ctx context.Context, p Partition, w Write) (reply int64, _ error) {
 	fence, entries := partitionKeys(p)
 	// An abandoned try can arrive late, and may have other content, so each has a name of its own.
 	upload := rand.Uint64()
@@ -91,21 +144,10 @@ func (r *redisStore) Write(ctx context.Context, p Partition, w Write) error {
 			args = append(args, piece)
 		}
 		reply, err := r.script(ctx, writeScript, []string{fence, entries}, bytes, args...)
-		if err != nil {
-			return err
+		if err != nil || reply != replyStaged {
+			return reply, err
 		}
-		switch reply {
-		case replyApplied:
-			return nil
-		case replyFenced:
-			return ErrFenced
-		case replyRolledBack:
-			return ErrRolledBack
-		case replyPiecesLost:
-			return errPiecesLost
-		case replyStaged:
-			staged += len(request)
-		}
+		staged += len(request)
 	}
 }
 

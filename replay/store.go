@@ -48,7 +48,8 @@ type Store interface {
 	Partitions(ctx context.Context, topology string) ([]string, error)
 	// Topologies returns the names of the topologies that have ever used the store.
 	Topologies(ctx context.Context) ([]string, error)
-	// Owner returns the latest claim on a partition, or a zero epoch if there was none.
+	// Owner returns the latest claim on a partition, or a zero epoch if there was none. Where
+	// the store may have forgotten a claim, it returns no token, and an epoch that is no lower.
 	Owner(ctx context.Context, p Partition) (epoch uint64, token string, err error)
 	// Groups returns the registries and the wires through which the workers
 	// on this store form groups, or nil if it serves one worker at a time.
@@ -82,6 +83,10 @@ type Write struct {
 	// Restore marks a write that makes up for all before it. It applies even if
 	// it is ahead of the store, unless the store knows of a later owner.
 	Restore bool
+
+	// Last marks an owner's last write, which has Clear and no Puts. The store may then forget the partition, to
+	// give its room back. It must still refuse the writes of earlier owners, and give the next a higher epoch.
+	Last bool
 
 	Clear   bool
 	Deletes []string

@@ -2,7 +2,7 @@
 --
 -- The keys to delete, and then the keys and values to put, come as pieces (see redis_pieces.go). The last
 -- request of a write applies it. Any before that only stage their pieces, in fields 'UPLOAD:N' of the fence.
-local APPLIED, FENCED, ROLLED_BACK, STAGED, PIECES_LOST = 0, 1, 2, 3, 4
+local APPLIED, FENCED, ROLLED_BACK, STAGED, PIECES_LOST, CLAIMED = 0, 1, 2, 3, 4, 5
 local fenceKey, entriesKey = KEYS[1], KEYS[2]
 local epoch, token, seq = tonumber(ARGV[1]), ARGV[2], tonumber(ARGV[3])
 local restore, clear, deletes = ARGV[4] == '1', ARGV[5] == '1', tonumber(ARGV[6])
@@ -99,6 +99,11 @@ if ours and seq <= storedSeq then
 elseif not (ours and seq == storedSeq + 1 or restore and (ours or epoch > storedEpoch)) then
   deleteNothing() -- a former master is behind, and must give no verdict
   return (ours or epoch > storedEpoch) and ROLLED_BACK or FENCED
+elseif not fence[1] then
+  -- Redis has lost the fence, or it was removed. The writer asks the index which, once its claim is back.
+  deleteNothing()
+  redis.call('HSET', fenceKey, 'epoch', ARGV[1], 'token', token, 'seq', 0)
+  return CLAIMED
 end
 
 -- Out of memory, a write that frees something goes through, any other waits, and none is applied in part.

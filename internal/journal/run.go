@@ -51,9 +51,9 @@ func (l *Log) SaveRun(ctx context.Context, run Run) error {
 	return l.Commit(ctx, replay.Write{Restore: true, Puts: []replay.Entry{{Key: runKey, Value: runs.Encode(run)}}})
 }
 
-// Clear deletes all the partition's entries.
+// Clear deletes all the partition's entries, and lets the store forget it. The Log is then of no more use.
 func (l *Log) Clear(ctx context.Context) error {
-	return l.Commit(ctx, replay.Write{Restore: true, Clear: true})
+	return l.Commit(ctx, replay.Write{Restore: true, Last: true, Clear: true})
 }
 
 // DropRun deletes a run. It is first marked as finished, so that no half of it can be resumed.
