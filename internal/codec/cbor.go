@@ -2,106 +2,160 @@ package codec
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/binary"
 	"math"
 	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
 )
 
-// cborCodec stores the values of one type as CBOR. The library writes nearly all of them. One that
-// it would change is written in the exact form, or refused if that cannot keep it either.
-type cborCodec struct {
-	open   bool
-	layout *layout
-	// These search a value, and are nil if no value of the type has what they look for.
-	needsUTC, hasFarTime, hasLoss func(v any) bool
+// These tags say what CBOR would otherwise lose. Their bytes are part of the stored format.
+const (
+	// tagExact comes before a whole value in the exact form.
+	tagExact = "\xd9\x68\x60"
+	// tagPointer marks a pointer that is not nil, although what it points to is written as null.
+	tagPointer = "\xd9\x68\x61"
+	// tagZero comes before null, for a zero value that its own encoding would change.
+	tagZero = "\xd9\x68\x62"
+	// tagNumber comes before the text of a json.Number in an interface.
+	tagNumber = "\xd9\x68\x63"
+	// tagNil marks a nil slice or map in an interface, and comes before an empty one of its type.
+	tagNil = "\xd9\x68\x64"
+)
+
+// The first bytes of CBOR items, from RFC 8949, section 3.
+const (
+	majorMask     = 0xe0
+	majorUint     = 0x00
+	majorNegative = 0x20
+	majorBytes    = 0x40
+	majorText     = 0x60
+	majorArray    = 0x80
+	majorMap      = 0xa0
+
+	falseItem, trueItem, null, undefined = 0xf4, 0xf5, 0xf6, 0xf7
+	float32Head, float64Head             = 0xfa, 0xfb
+	plusInfinity, minusInfinity          = "\xf9\x7c\x00", "\xf9\xfc\x00"
+
+	// The low bits are a number, or one of these for the bytes that follow with it.
+	numberIn1, numberIn2, numberIn4, numberIn8 = 24, 25, 26, 27
+)
+
+func isNull(item []byte) bool { return len(item) > 0 && (item[0] == null || item[0] == undefined) }
+
+func hasTag(item []byte, tag string) bool {
+	return len(item) >= len(tag) && string(item[:len(tag)]) == tag
 }
 
-func newCBORCodec(t reflect.Type, shape shape) *cborCodec {
-	return &cborCodec{
-		open:       shape.open,
-		layout:     layoutOf(t),
-		needsUTC:   timeFinder(t, hasOffsetSeconds),
-		hasFarTime: timeFinder(t, beyondRFC3339),
-		hasLoss:    searchFor(t, lossTest),
+func cutTag(src []byte, tag string) (rest []byte, found bool) {
+	if hasTag(src, tag) {
+		return src[len(tag):], true
 	}
+	return src, false
 }
 
-func (c *cborCodec) check(v any) error {
-	if err := c.checkOpen(v); err != nil {
-		return err
+// appendHead begins an item. Its number is a value, a length or a count.
+func appendHead(dst []byte, major byte, n uint64) []byte {
+	switch {
+	case n < numberIn1:
+		return append(dst, major|byte(n))
+	case n <= math.MaxUint8:
+		return append(dst, major|numberIn1, byte(n))
+	case n <= math.MaxUint16:
+		return append(dst, major|numberIn2, byte(n>>8), byte(n))
+	case n <= math.MaxUint32:
+		return append(dst, major|numberIn4, byte(n>>24), byte(n>>16), byte(n>>8), byte(n))
 	}
-	if c.hasFarTime != nil && c.hasFarTime(v) {
-		const format = "the value %w: it has a time outside the years 0 to 9999, or in a zone a day or more from UTC"
-		return fmt.Errorf(format, ErrNotEncodable)
-	}
-	return nil
+	return binary.BigEndian.AppendUint64(append(dst, major|numberIn8), n)
 }
 
-// checkOpen must come before any search of a value, since that would not end in a cycle.
-func (c *cborCodec) checkOpen(v any) error {
-	if !c.open {
-		return nil
-	}
-	return notEncodable(inspectValue(reflect.ValueOf(v).Elem(), 0))
+func appendInt(dst []byte, x int64) []byte {
+	sign := x >> 63 // a negative number is stored as its complement
+	return appendHead(dst, byte(sign)&majorNegative, uint64(x^sign))
 }
 
-func (c *cborCodec) append(dst []byte, v any) ([]byte, error) {
-	if err := c.checkOpen(v); err != nil {
-		return dst, err
+func appendString[T string | []byte](dst []byte, major byte, text T) []byte {
+	return append(appendHead(dst, major, uint64(len(text))), text...)
+}
+
+// head returns the major type and the number of the item that src starts with, and the size of its head.
+// The size is zero if the head is cut short, or has no number.
+func head(src []byte) (major byte, n uint64, size int) {
+	if len(src) == 0 {
+		return 0, 0, 0
 	}
-	if c.hasLoss != nil && c.hasLoss(v) {
-		return c.appendExact(dst, v)
+	major = src[0] & majorMask
+	switch low := src[0] &^ majorMask; {
+	case low < numberIn1:
+		return major, uint64(low), 1
+	case low == numberIn4 && len(src) > 4:
+		return major, uint64(binary.BigEndian.Uint32(src[1:])), 5
+	case low == numberIn2 && len(src) > 2:
+		return major, uint64(binary.BigEndian.Uint16(src[1:])), 3
+	case low == numberIn1 && len(src) > 1:
+		return major, uint64(src[1]), 2
+	case low == numberIn8 && len(src) > 8:
+		return major, binary.BigEndian.Uint64(src[1:]), 9
 	}
+	return major, 0, 0
+}
+
+// cutCount returns the length or the count of an item of one major type, and what follows its head.
+// It reports false for any other item, and for a count that src is too short for.
+func cutCount(src []byte, want byte) (count int, rest []byte, ok bool) {
+	major, n, size := head(src)
+	if size == 0 || major != want || n > uint64(len(src)-size) {
+		return 0, src, false
+	}
+	return int(n), src[size:], true
+}
+
+func cutString(src []byte, major byte) (content, rest []byte, ok bool) {
+	length, rest, ok := cutCount(src, major)
+	return rest[:length], rest[length:], ok
+}
+
+func cutInt(src []byte) (x int64, rest []byte, ok bool) {
+	major, n, size := head(src)
+	if size == 0 || major > majorNegative || n > math.MaxInt64 {
+		return 0, src, false
+	}
+	return int64(n) ^ -int64(major/majorNegative), src[size:], true
+}
+
+// cutItem returns the first item of any kind as it is stored.
+func cutItem(src []byte) (item, rest []byte, err error) {
+	rest, err = cborDecoder.UnmarshalFirst(src, new(ignored))
+	if err != nil {
+		return nil, nil, err
+	}
+	return src[:len(src)-len(rest)], rest, nil
+}
+
+type ignored struct{}
+
+var _ cbor.Unmarshaler = (*ignored)(nil)
+
+func (*ignored) UnmarshalCBOR([]byte) error { return nil }
+
+// marshal has the library append an addressable value.
+func marshal(dst []byte, v reflect.Value) ([]byte, error) {
 	buffer := bytes.NewBuffer(dst)
-	if err := c.libraryFor(v).MarshalToBuffer(v, buffer); err != nil {
-		return dst, notEncodable(err)
-	}
-	return buffer.Bytes(), nil
-}
-
-func (c *cborCodec) appendExact(dst []byte, v any) ([]byte, error) {
-	w := exactWriter{library: c.libraryFor(v), out: append(dst, tagExact...)}
-	if err := w.write(reflect.ValueOf(v).Elem()); err != nil {
-		return dst, notEncodable(err)
-	}
-	return w.out, nil
-}
-
-func (c *cborCodec) libraryFor(v any) cbor.UserBufferEncMode {
-	if c.needsUTC != nil && c.needsUTC(v) {
-		return cborEncoderUTC
-	}
-	return cborEncoder
-}
-
-func (c *cborCodec) decode(src []byte, v any) error {
-	if hasTag(src, tagExact) {
-		return readParts(src, reflect.ValueOf(v).Elem())
-	}
-	err := cborDecoder.Unmarshal(src, v)
-	if err != nil && c.layout.hasOwn { // which may be a zero value that cannot read itself: see decodeOwn
-		reflect.ValueOf(v).Elem().SetZero()
-		return readParts(src, reflect.ValueOf(v).Elem())
-	}
-	return err
-}
-
-func notEncodable(cause error) error {
-	if cause == nil {
-		return nil
-	}
-	return fmt.Errorf("the value %w: %w", ErrNotEncodable, cause)
+	err := cborEncoder.MarshalToBuffer(v.Addr().Interface(), buffer)
+	return buffer.Bytes(), err
 }
 
 // The modes keep whatever the defaults would round off or refuse: nanoseconds
 // and zone offsets, pointers to zero, invalid UTF-8, and long lists.
 var (
-	cborEncoder    = newEncoder(cbor.TimeRFC3339Nano)
-	cborEncoderUTC = newEncoder(cbor.TimeRFC3339NanoUTC)
-	cborDecoder    = must(cbor.DecOptions{
-		MaxNestedLevels:   2 * maxNesting,
+	cborEncoder = must(cbor.EncOptions{
+		Time:          cbor.TimeRFC3339Nano,
+		OmitEmpty:     cbor.OmitEmptyGoValue,
+		NaNConvert:    cbor.NaNConvertNone,
+		TextMarshaler: cbor.TextMarshalerTextString,
+	}.UserBufferEncMode())
+	cborDecoder = must(cbor.DecOptions{
+		MaxNestedLevels:   maxStoredNesting,
 		MaxArrayElements:  math.MaxInt32,
 		MaxMapPairs:       math.MaxInt32,
 		IntDec:            cbor.IntDecConvertSignedOrFail,
@@ -111,12 +165,3 @@ var (
 		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 	}.DecMode())
 )
-
-func newEncoder(times cbor.TimeMode) cbor.UserBufferEncMode {
-	return must(cbor.EncOptions{
-		Time:          times,
-		OmitEmpty:     cbor.OmitEmptyGoValue,
-		NaNConvert:    cbor.NaNConvertNone,
-		TextMarshaler: cbor.TextMarshalerTextString,
-	}.UserBufferEncMode())
-}

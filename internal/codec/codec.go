@@ -1,5 +1,3 @@
-// Package codec is what the engine does with values of any type: it encodes them for the
-// store and for other workers, hashes their content, and estimates their size.
 package codec
 
 import (
@@ -9,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"sync/atomic"
 )
 
 // ErrNotEncodable reports a type or a value that would not come back from the
@@ -21,7 +20,8 @@ var ErrNotEncodable = errors.New("cannot be stored")
 //
 // Each of its functions takes a pointer to a value of the codec's type.
 type Codec struct {
-	// Append adds the encoding of a value to dst.
+	// Append adds the encoding of a value to dst. It refuses all that Check does, and may
+	// overwrite any of the spare capacity of dst.
 	Append func(dst []byte, v any) ([]byte, error)
 	// Decode fills a zero value, which then shares no memory with src.
 	Decode func(src []byte, v any) error
@@ -35,17 +35,48 @@ type Codec struct {
 	// "value.items[].sku". A codec reads what another wrote if it has all its entries.
 	Schema map[string]string
 
+	// Shape says what [Codec.Pack] leaves out.
+	Shape Shape
+
 	valueType reflect.Type
+	pack      func(dst []byte, v any) ([]byte, error)
+	others    *atomic.Pointer[parsedShape]
 }
 
-// Encode is Append after Check.
-func (c *Codec) Encode(dst []byte, v any) ([]byte, error) {
-	if c.Check != nil {
-		if err := c.Check(v); err != nil {
-			return dst, err
-		}
+// Encode is Append.
+func (c *Codec) Encode(dst []byte, v any) ([]byte, error) { return c.Append(dst, v) }
+
+// Pack is Append for a value that is stored with the codec's Shape, and so needs no field names.
+func (c *Codec) Pack(dst []byte, v any) ([]byte, error) {
+	if c.pack == nil {
+		return c.Append(dst, v)
 	}
-	return c.Append(dst, v)
+	return c.pack(dst, v)
+}
+
+// Unpack is Decode for a value that a codec with some shape has packed. Its type may have had other fields.
+func (c *Codec) Unpack(shape Shape, src []byte, v any) error {
+	if shape == c.Shape || shape == "" {
+		return c.Decode(src, v)
+	}
+	named, err := c.parse(shape).expand([]byte(tagExact), src)
+	if err != nil {
+		return err
+	}
+	return c.Decode(named, v)
+}
+
+// parse remembers the last shape, since the values of one shape come together.
+func (c *Codec) parse(shape Shape) *parsedShape {
+	if c.others == nil {
+		return &parsedShape{err: errNotPacked}
+	}
+	last := c.others.Load()
+	if last == nil || last.shape != shape {
+		last = shape.parse()
+		c.others.Store(last)
+	}
+	return last
 }
 
 // New is [For] the type T.
@@ -53,7 +84,16 @@ func New[T any]() (Codec, error) { return For(reflect.TypeFor[T]()) }
 
 // For returns the codec of a type. If its values would not survive the trip, For returns
 // an [ErrNotEncodable] that names the field at fault.
-func For(t reflect.Type) (Codec, error) { return WithDefaults(t, nil) }
+func For(t reflect.Type) (Codec, error) {
+	c, err := codecs(t)()
+	c.Schema = maps.Clone(c.Schema)
+	return c, err
+}
+
+var codecs = perType(func(t reflect.Type) func() (Codec, error) {
+	c, err := WithDefaults(t, nil)
+	return func() (Codec, error) { return c, err }
+})
 
 // WithDefaults is [For] a type whose values start as fill sets them. When a value is decoded, a field
 // that its writer did not have keeps what fill gave it. For that, no field is left out when a value
@@ -67,28 +107,38 @@ func WithDefaults(t reflect.Type, fill func(v any)) (Codec, error) {
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[msgpMethods]()) && checkEmbedding(t) == nil {
 		return msgpCodec(t), nil
 	}
-	shape, err := inspect(t)
+	traits, err := inspect(t)
 	if err != nil {
 		return Codec{}, fmt.Errorf("%v %w: %w", t, ErrNotEncodable, err)
 	}
-	c := newCBORCodec(t, shape)
-	codec := Codec{Append: c.append, Decode: c.decode, Plain: !shape.mutable, Schema: shape.schema, valueType: t}
-	if c.open || c.hasFarTime != nil {
-		codec.Check = c.check
+	return plannedCodec(t, traits, fill), nil
+}
+
+func plannedCodec(t reflect.Type, traits traits, fill func(v any)) Codec {
+	root := planOf(t)
+	var alone form
+	if fill != nil && root.hasStruct {
+		alone = exact
+	} else {
+		fill = nil
 	}
-	if fill != nil && c.layout.hasStruct {
-		codec.Append = func(dst []byte, v any) ([]byte, error) {
-			if err := c.checkOpen(v); err != nil {
-				return dst, err
-			}
-			return c.appendExact(dst, v)
-		}
-		codec.Decode = func(src []byte, v any) error {
-			fill(v)
-			return readParts(src, reflect.ValueOf(v).Elem())
-		}
+	c := Codec{
+		Append: root.appender(alone, traits.open),
+		Decode: root.decoder(fill),
+		Shape:  shapeOf(root),
+		Plain:  !traits.mutable,
+		Schema: traits.schema,
+
+		valueType: t,
+		others:    new(atomic.Pointer[parsedShape]),
 	}
-	return codec, nil
+	if c.Shape != "" {
+		c.pack = root.appender(packed, traits.open)
+	}
+	if root.checked {
+		c.Check = func(v any) error { return notEncodable(root.check(Address(v), 0)) }
+	}
+	return c
 }
 
 // Layout returns bytes that differ between two types whose values would be encoded differently, for
@@ -157,6 +207,13 @@ func msgpCodec(t reflect.Type) Codec {
 		Schema:    map[string]string{rootPath: "msgp"},
 		valueType: t,
 	}
+}
+
+func notEncodable(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return fmt.Errorf("the value %w: %w", ErrNotEncodable, cause)
 }
 
 func must[T any](v T, err error) T {

@@ -39,6 +39,14 @@ func survives[T any](t rapid.TB, v T) {
 	if back := roundTrip(t, v); !reflect.DeepEqual(back, v) {
 		t.Errorf("%#v came back as %#v", v, back)
 	}
+	c := codecFor(t, reflect.TypeFor[T]())
+	packed, errPacked := c.Pack(nil, &v)
+	expanded, errExpanded := c.Shape.Expand(nil, packed)
+	var unpacked, decoded T
+	err := errors.Join(errPacked, errExpanded, c.Unpack(c.Shape, packed, &unpacked), c.Decode(expanded, &decoded))
+	if err != nil || !reflect.DeepEqual(unpacked, v) || !reflect.DeepEqual(decoded, v) {
+		t.Errorf("%#v was packed, and came back as %#v and %#v, %v", v, unpacked, decoded, err)
+	}
 }
 
 type embedded struct{ Inner int8 }

@@ -5,36 +5,38 @@ import (
 	"math"
 	"reflect"
 	"time"
+	"unsafe"
 
 	"github.com/zeebo/xxh3"
 )
 
 // leafHasher returns nil for a type whose parts must be looked at.
 func leafHasher(t reflect.Type, exported bool) hasher {
+	size := t.Size()
 	switch kind, zero := t.Kind(), reflect.Zero(t); {
 	case kind == reflect.String:
-		return func(v reflect.Value, _ []reference) uint64 { return xxh3.HashString(v.String()) ^ hashOfNothing }
+		return func(p unsafe.Pointer, _ []reference) uint64 { return xxh3.HashString(*(*string)(p)) ^ hashOfNothing }
 	case zero.CanInt():
-		return func(v reflect.Value, _ []reference) uint64 { return Mix(uint64(v.Int())) }
-	case zero.CanUint():
-		return func(v reflect.Value, _ []reference) uint64 { return Mix(v.Uint()) }
+		return func(p unsafe.Pointer, _ []reference) uint64 { return Mix(uint64(loadInt(p, size))) }
+	case zero.CanUint(), kind == reflect.Bool:
+		return func(p unsafe.Pointer, _ []reference) uint64 { return Mix(loadUint(p, size)) }
 	case zero.CanFloat():
-		return func(v reflect.Value, _ []reference) uint64 { return hashFloat(v.Float()) }
+		return func(p unsafe.Pointer, _ []reference) uint64 { return hashFloat(p, size) }
 	case zero.CanComplex():
-		return func(v reflect.Value, _ []reference) uint64 {
-			return Mix(hashFloat(real(v.Complex()))) + hashFloat(imag(v.Complex()))
+		return func(p unsafe.Pointer, _ []reference) uint64 {
+			return Mix(hashFloat(p, size/2)) + hashFloat(unsafe.Add(p, size/2), size/2)
 		}
-	case kind == reflect.Bool:
-		return hashBool
-	case kind == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return func(v reflect.Value, _ []reference) uint64 { return xxh3.Hash(v.Bytes()) ^ hashOfNothing }
+	case IsBytes(t):
+		return func(p unsafe.Pointer, _ []reference) uint64 { return xxh3.Hash(*(*[]byte)(p)) ^ hashOfNothing }
 	case kind == reflect.Array && t.Elem().Kind() == reflect.Uint8:
-		ofZero := xxh3.Hash(make([]byte, t.Len()))
-		return func(v reflect.Value, _ []reference) uint64 { return xxh3.Hash(v.Bytes()) ^ ofZero }
+		ofZero := xxh3.Hash(make([]byte, size))
+		return func(p unsafe.Pointer, _ []reference) uint64 {
+			return xxh3.Hash(unsafe.Slice((*byte)(p), size)) ^ ofZero
+		}
 	case t == timeType && exported:
 		return hashTime
 	case kind == reflect.Struct && exported && encodesItself(t):
-		return hashOwnEncoding
+		return func(p unsafe.Pointer, _ []reference) uint64 { return hashOwnEncoding(reflect.NewAt(t, p).Interface()) }
 	}
 	return nil
 }
@@ -42,38 +44,32 @@ func leafHasher(t reflect.Type, exported bool) hasher {
 var hashOfNothing = xxh3.Hash(nil)
 
 // hashFloat gives the two zeros, which are equal keys, the same hash.
-func hashFloat(f float64) uint64 {
+func hashFloat(p unsafe.Pointer, size uintptr) uint64 {
+	f := loadFloat(p, size)
 	if f == 0 {
 		return 0
 	}
 	return Mix(math.Float64bits(f))
 }
 
-func hashBool(v reflect.Value, _ []reference) uint64 {
-	if v.Bool() {
-		return Mix(1)
-	}
-	return 0
-}
-
 // hashTime goes by the instant alone, since the monotonic reading does not survive a restart.
-func hashTime(v reflect.Value, _ []reference) uint64 {
-	t, _ := reflect.TypeAssert[time.Time](v)
+func hashTime(p unsafe.Pointer, _ []reference) uint64 {
+	t := (*time.Time)(p)
 	return Mix(Mix(uint64(t.Unix()-time.Time{}.Unix())) + uint64(t.Nanosecond()))
 }
 
 // hashTimePointer takes a pointer to the zero time for nil, as the store does.
-func hashTimePointer(v reflect.Value, _ []reference) uint64 {
-	if v.IsNil() {
+func hashTimePointer(p unsafe.Pointer, _ []reference) uint64 {
+	if isNil(p) {
 		return 0
 	}
-	return hashTime(v.Elem(), nil)
+	return hashTime(*(*unsafe.Pointer)(p), nil)
 }
 
 // hashOwnEncoding takes a value that cannot be encoded for an empty one.
-func hashOwnEncoding(v reflect.Value, _ []reference) uint64 {
+func hashOwnEncoding(v any) uint64 {
 	var own []byte
-	switch marshaler := reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Interface().(type) {
+	switch marshaler := v.(type) {
 	case encoding.BinaryMarshaler:
 		own, _ = marshaler.MarshalBinary()
 	case encoding.TextMarshaler:

@@ -180,3 +180,29 @@ func agrees[T any](t *testing.T, v T) {
 		t.Errorf("%#v has the hash %x through a pointer, and %x as a value", v, got, want)
 	}
 }
+
+func TestHashesOfEveryKindOfPartAreFixed(t *testing.T) {
+	type node struct {
+		embedded
+		Next   *node
+		At     time.Time
+		Floats [2]float32
+		Held   map[string]any
+		Amount amount
+		hidden []uint16
+		flag   bool
+	}
+	v := &node{
+		embedded: embedded{-3},
+		At:       time.Unix(1e9, 7),
+		Floats:   [2]float32{0, 1.5},
+		Held:     map[string]any{"a": []any{"b", 2i}, "c": []byte{1}},
+		Amount:   amount{new(5)},
+		hidden:   []uint16{0, 9},
+		flag:     true,
+	}
+	v.Next = v
+	if got := codec.Hash(v); got != 0x52fb953a3a81e965 {
+		t.Errorf("got %#x", got)
+	}
+}

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math/big"
 	"net/netip"
 	"reflect"
@@ -13,32 +14,66 @@ import (
 // bigFloatType is stored with its gob methods. Its text has no precision, and would be read back rounded to 64 bits.
 var bigFloatType = reflect.TypeFor[big.Float]()
 
-// isDependable holds for the common types whose own encoding is known to keep every value.
-// The values of all others are decoded and compared each time they are written.
-func isDependable(t reflect.Type) bool {
-	switch t {
-	case reflect.TypeFor[uuid.UUID](), reflect.TypeFor[netip.Addr](), reflect.TypeFor[netip.AddrPort](),
-		reflect.TypeFor[big.Int](), reflect.TypeFor[big.Rat]():
+// isDependable holds for the values of common types whose own encoding is known to keep them.
+// All others are decoded and compared each time they are written.
+func isDependable(v any) bool {
+	switch v := v.(type) {
+	case *netip.Addr, *netip.AddrPort, *big.Int, *big.Rat:
 		return true
+	case *uuid.NullUUID:
+		return v.Valid || v.UUID == uuid.Nil
 	}
 	return false
 }
 
-// ownLossTest is [lossTest] for a type with its own encoding.
-func ownLossTest(t reflect.Type) finder {
-	if isDependable(t) {
-		return nil
+// own writes a value through its methods.
+func (w *writer) own(dst []byte, v reflect.Value) []byte {
+	start := len(dst)
+	dst, err := marshal(dst, v)
+	if err != nil {
+		return w.fail(dst, err)
 	}
-	if t == reflect.TypeFor[uuid.NullUUID]() { // which is common enough to be spared the trial
-		return func(v reflect.Value) bool {
-			id, _ := reflect.TypeAssert[uuid.NullUUID](v)
-			return !id.Valid && id.UUID != uuid.Nil
-		}
+	if isDependable(v.Addr().Interface()) {
+		return dst
 	}
-	return func(v reflect.Value) bool {
-		encoded, err := marshal(cborEncoder, nil, v)
-		return err == nil && checkOwn(v, encoded) != nil // an error is reported when the value is written
+	err = checkOwn(v, bytes.Clone(dst[start:]))
+	switch {
+	case err == nil:
+		return dst
+	case v.IsZero():
+		return append(w.tag(dst[:start], tagZero), null)
 	}
+	return w.fail(dst, fmt.Errorf("it holds a %v that %w", v.Type(), err))
+}
+
+func (w *writer) bigFloat(dst []byte, f *big.Float) []byte {
+	w.needs |= exact
+	encoded, err := f.GobEncode()
+	if err != nil {
+		return w.fail(dst, err)
+	}
+	return appendString(dst, majorBytes, encoded)
+}
+
+func (r *reader) own(src []byte, v reflect.Value) []byte {
+	item, rest, err := cutItem(src)
+	switch {
+	case err != nil:
+	case hasTag(item, tagZero):
+		v.SetZero()
+	default:
+		err = decodeOwn(item, v)
+	}
+	return r.unless(err, rest)
+}
+
+func (r *reader) bigFloat(src []byte, v reflect.Value) []byte {
+	encoded, rest, ok := cutString(src, majorBytes)
+	if !ok { // the first release stored its text
+		return r.byLibrary(src, v)
+	}
+	v.SetZero()
+	return r.unless(v.Addr().Interface().(*big.Float).GobDecode(encoded), rest)
 }
 
 // The errors of checkOwn leave out what the type's own method said, since that tends to quote the value.
@@ -58,7 +93,7 @@ func checkOwn(v reflect.Value, encoded []byte) (err error) {
 	if decodeOwn(encoded, back) != nil {
 		return errOwnUnreadable
 	}
-	if !equalContent(addressable(v), back) {
+	if !equalContent(v, back) {
 		return errOwnChanged
 	}
 	return nil
@@ -73,7 +108,7 @@ func decodeOwn(encoded []byte, v reflect.Value) error {
 		return nil
 	}
 	v.SetZero()
-	if ofZero, zeroErr := marshal(cborEncoder, nil, v); zeroErr == nil && bytes.Equal(encoded, ofZero) {
+	if ofZero, zeroErr := marshal(nil, v); zeroErr == nil && bytes.Equal(encoded, ofZero) {
 		return nil
 	}
 	return err
@@ -88,5 +123,3 @@ func addressable(v reflect.Value) reflect.Value {
 	own.Set(v)
 	return own
 }
-
-func pointerTo(v reflect.Value) any { return addressable(v).Addr().Interface() }

@@ -27,126 +27,115 @@ func SizerFor(t reflect.Type) func(v any) int {
 	if size == nil {
 		return nil
 	}
-	offsets, only := stringsIn(t, 0)
-	if !only {
-		return func(v any) int { return size(reflect.ValueOf(v).Elem()) }
-	}
-	return func(v any) (bytes int) {
-		base := Address(v)
-		for _, offset := range offsets {
-			bytes += len(*(*string)(unsafe.Add(base, offset)))
-		}
-		return bytes
-	}
+	return func(v any) int { return size(Address(v)) }
 }
 
 // Sizer is [SizerFor] the type T.
 func Sizer[T any]() func(v any) int { return SizerFor(reflect.TypeFor[T]()) }
-
-// Address returns the pointer that v holds, which must be one. Unlike reflect's UnsafePointer, it costs no call.
-func Address(v any) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&v))[1] }
 
 // IsBytes reports whether t is a slice of bytes, under any name.
 func IsBytes(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8
 }
 
-// stringsIn returns where a type has strings, and whether it points to nothing else. Most
-// structs are such, and are weighed at each hop without reflection.
-func stringsIn(t reflect.Type, base uintptr) (offsets []uintptr, only bool) {
-	switch {
-	case t.Kind() == reflect.String:
-		return []uintptr{base}, true
-	case sizerOf(t, sizeDepth) == nil:
-		return nil, true
-	case t.Kind() != reflect.Struct:
-		return nil, false
-	}
-	for field := range t.Fields() {
-		inner, only := stringsIn(field.Type, base+field.Offset)
-		if !only {
-			return nil, false
-		}
-		offsets = append(offsets, inner...)
-	}
-	return offsets, true
-}
-
-type sizer func(reflect.Value) int
+// A sizer takes a pointer to a value. It is nil for a type that points to nothing.
+type sizer func(p unsafe.Pointer) int
 
 func sizerOf(t reflect.Type, depth int) sizer {
 	switch t.Kind() {
-	case reflect.String:
-		return reflect.Value.Len
-	case reflect.Struct:
-		return structSizer(t, depth)
-	case reflect.Array:
-		return elementSizer(0, sizerOf(t.Elem(), depth))
-	case reflect.Slice:
-		if depth == 0 {
-			return elementSizer(int(t.Elem().Size()), nil)
+	case reflect.String, reflect.Struct:
+		var parts sizedParts
+		parts.add(t, 0, depth)
+		if parts.strings != nil || parts.others != nil {
+			return parts.size
 		}
-		return elementSizer(int(t.Elem().Size()), sizerOf(t.Elem(), depth-1))
+	case reflect.Array:
+		if element := sizerOf(t.Elem(), depth); element != nil {
+			count, stride := t.Len(), t.Elem().Size()
+			return func(p unsafe.Pointer) int { return element.sum(p, count, stride) }
+		}
+	case reflect.Slice:
+		return sliceSizer(t.Elem(), depth)
 	case reflect.Map:
 		entry := int(t.Key().Size()+t.Elem().Size()) + mapEntryBytes
-		return func(v reflect.Value) int { return v.Len() * entry }
+		return func(p unsafe.Pointer) int { return valueAt(t, p).Len() * entry }
 	case reflect.Pointer:
 		if depth > 0 {
 			return pointerSizer(int(t.Elem().Size()), sizerOf(t.Elem(), depth-1))
 		}
 	case reflect.Interface:
-		return dynamicSize
+		return func(p unsafe.Pointer) int { return dynamicSize(valueAt(t, p)) }
 	}
 	return nil
 }
 
-func structSizer(t reflect.Type, depth int) sizer {
-	var fields []int
-	var sizers []sizer
-	for i := range t.NumField() {
-		field := t.Field(i)
-		reach := depth
-		if !field.IsExported() {
-			reach = 0
+// sizedParts has the parts of a struct that point to something. Most are strings, which need no call.
+type sizedParts struct {
+	strings Strings
+	others  []sizedPart
+}
+
+type sizedPart struct {
+	offset uintptr
+	size   sizer
+}
+
+func (s *sizedParts) add(t reflect.Type, offset uintptr, depth int) {
+	switch t.Kind() {
+	case reflect.String:
+		s.strings = append(s.strings, offset)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			reach := depth
+			if !field.IsExported() {
+				reach = 0
+			}
+			s.add(field.Type, offset+field.Offset, reach)
 		}
-		if size := sizerOf(field.Type, reach); size != nil {
-			fields = append(fields, i)
-			sizers = append(sizers, size)
+	default:
+		if size := sizerOf(t, depth); size != nil {
+			s.others = append(s.others, sizedPart{offset, size})
 		}
-	}
-	if fields == nil {
-		return nil
-	}
-	return func(v reflect.Value) (bytes int) {
-		for i, field := range fields {
-			bytes += sizers[i](v.Field(field))
-		}
-		return bytes
 	}
 }
 
-func elementSizer(inline int, element sizer) sizer {
-	if inline == 0 && element == nil {
+func (s *sizedParts) size(p unsafe.Pointer) (bytes int) {
+	bytes = s.strings.Bytes(p)
+	for _, part := range s.others {
+		bytes += part.size(unsafe.Add(p, part.offset))
+	}
+	return bytes
+}
+
+// sum adds up the sizes of consecutive elements.
+func (size sizer) sum(first unsafe.Pointer, count int, stride uintptr) (bytes int) {
+	for i := 0; size != nil && i < count; i++ {
+		bytes += size(elementAt(first, i, stride))
+	}
+	return bytes
+}
+
+func sliceSizer(of reflect.Type, depth int) sizer {
+	var element sizer
+	if depth > 0 {
+		element = sizerOf(of, depth-1)
+	}
+	stride := of.Size()
+	if stride == 0 {
 		return nil
 	}
-	return func(v reflect.Value) int {
-		bytes := v.Len() * inline
-		for i := 0; element != nil && i < v.Len(); i++ {
-			bytes += element(v.Index(i))
-		}
-		return bytes
+	return func(p unsafe.Pointer) int {
+		s := (*sliceHeader)(p)
+		return s.len*int(stride) + element.sum(s.data, s.len, stride)
 	}
 }
 
 func pointerSizer(inline int, target sizer) sizer {
-	return func(v reflect.Value) int {
-		switch {
-		case v.IsNil():
+	return func(p unsafe.Pointer) int {
+		if p = *(*unsafe.Pointer)(p); p == nil {
 			return 0
-		case target == nil:
-			return inline
 		}
-		return inline + target(v.Elem())
+		return inline + target.sum(p, 1, 0)
 	}
 }
 

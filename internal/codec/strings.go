@@ -19,8 +19,10 @@ func (s Strings) Bytes(value unsafe.Pointer) (bytes int) {
 // SplitSizer is [SizerFor] in two forms, of which at most one is set. The first is for the types that point to nothing
 // but strings, as most do.
 func SplitSizer(t reflect.Type) (strings Strings, other func(v any) int) {
-	if offsets, only := stringsIn(t, 0); only {
-		return offsets, nil
+	var parts sizedParts
+	parts.add(t, 0, sizeDepth)
+	if parts.others == nil {
+		return parts.strings, nil
 	}
 	return nil, SizerFor(t)
 }

@@ -3,7 +3,6 @@ package codec
 import (
 	"cmp"
 	"encoding"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,15 +12,19 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// maxNesting is how deep a stored value may be. A cycle is deeper.
-const maxNesting = 1000
+const (
+	// maxNesting is how deep a stored value may be. A cycle is deeper.
+	maxNesting = 1000
+	// maxStoredNesting is how deep a reader goes. It leaves room for tags, and for what a type's own methods write.
+	maxStoredNesting = 2 * maxNesting
+)
 
 const rootPath = "value"
 
 var timeType, msgpType = reflect.TypeFor[time.Time](), reflect.TypeFor[msgpMethods]()
 
-// shape is what the codec must know of a type that survives encoding.
-type shape struct {
+// traits is what the codec must know of a type that survives encoding.
+type traits struct {
 	// mutable: a copy shares memory with its original, or runs the user's code to encode.
 	mutable bool
 	// open: the type is recursive or holds interfaces, so each value must be looked at.
@@ -30,14 +33,14 @@ type shape struct {
 }
 
 // inspect looks for the parts of t that the encoder would drop without a word.
-func inspect(t reflect.Type) (shape, error) {
-	w := typeWalk{shape: shape{schema: map[string]string{}}}
+func inspect(t reflect.Type) (traits, error) {
+	w := typeWalk{traits: traits{schema: map[string]string{}}}
 	err := w.visit(t, rootPath, "it")
-	return w.shape, err
+	return w.traits, err
 }
 
 type typeWalk struct {
-	shape
+	traits
 	above []reflect.Type
 }
 
@@ -214,62 +217,4 @@ func checkMarshalers(t reflect.Type, place string) error {
 // stored reports whether the encoder looks at a field.
 func stored(field reflect.StructField) bool {
 	return shows(field) && field.Tag.Get("cbor") != "-"
-}
-
-var errTooDeep = fmt.Errorf("it is cyclic, or nested more than %d deep", maxNesting)
-
-// inspectValue checks what the type alone cannot tell: that v is not cyclic,
-// and that its interfaces hold types that will come back as themselves.
-func inspectValue(v reflect.Value, depth int) error {
-	if depth > maxNesting {
-		return errTooDeep
-	}
-	switch v.Kind() {
-	case reflect.Interface:
-		return inspectHeld(v.Interface(), depth)
-	case reflect.Pointer:
-		return inspectValue(v.Elem(), depth+1)
-	case reflect.Struct:
-		for _, field := range layoutOf(v.Type()).fields {
-			if err := inspectValue(v.FieldByIndex(field.index), depth+1); err != nil {
-				return err
-			}
-		}
-	case reflect.Slice, reflect.Array, reflect.Map:
-		if layoutOf(v.Type()).leaf {
-			return nil
-		}
-		for key, element := range v.Seq2() {
-			if err := cmp.Or(inspectValue(key, depth+1), inspectValue(element, depth+1)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// inspectHeld is inspectValue for the content of an interface.
-func inspectHeld(held any, depth int) error {
-	if depth > maxNesting {
-		return errTooDeep
-	}
-	switch held := held.(type) {
-	case nil, bool, string, float64, int64, json.Number, []byte:
-	case []any:
-		for _, element := range held {
-			if err := inspectHeld(element, depth+1); err != nil {
-				return err
-			}
-		}
-	case map[string]any:
-		for _, element := range held {
-			if err := inspectHeld(element, depth+1); err != nil {
-				return err
-			}
-		}
-	default:
-		return fmt.Errorf("an interface holds a %T, which would come back as another type: "+
-			"use bool, string, float64, int64, json.Number, []byte, []any or map[string]any", held)
-	}
-	return nil
 }
