@@ -66,6 +66,10 @@ type Reading struct {
 	View []byte
 	// Ages has the time since each member's last heartbeat, by the server's clock.
 	Ages map[WorkerID]time.Duration
+	// Restarted is when the server came back from its last restart, by its own clock. It is zero for a server that
+	// cannot have lost writes. It need only be set for a worker's heartbeat that has no proposal and finds no members:
+	// the server may have lost a whole group, so no other is founded until a lease later.
+	Restarted time.Time
 }
 
 // Wire carries frames to the workers of a group. It may lose, repeat and reorder frames, and the workers

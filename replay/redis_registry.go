@@ -25,22 +25,30 @@ type redisRegistry struct {
 	client  redis.UniversalClient
 	group   redisGroup
 	breaker *breaker.Breaker
+	restart restartClock
 }
 
 func (r *redisRegistry) Exchange(ctx context.Context, beat Heartbeat) (Reading, error) {
 	keys := []string{r.group.viewKey(), r.group.beatsKey()}
 	args := exchangeArguments(beat)
-	var reply []any
+	var reading Reading
 	err := r.breaker.Do(func() error {
-		return redisroute.Call(ctx, r.client, keys[0], func(node redisroute.Node) (err error) {
-			reply, err = exchangeScript.Run(ctx, node, keys, args...)
+		return redisroute.Call(ctx, r.client, keys[0], func(node redisroute.Node) error {
+			reply, err := exchangeScript.Run(ctx, node, keys, args...)
+			if err != nil {
+				return err
+			}
+			reading = parseReading(reply)
+			if len(reading.Ages) == 0 && beat.From != 0 && beat.Proposal == nil {
+				reading.Restarted, err = r.restart.ask(ctx, node, reading.Now)
+			}
 			return err
 		})
 	})
 	if err != nil {
 		return Reading{}, groupError(err)
 	}
-	return parseReading(reply), nil
+	return reading, nil
 }
 
 func exchangeArguments(beat Heartbeat) []any {

@@ -180,3 +180,25 @@ func TestAClusterOpensAfterAFailover(t *testing.T) {
 		t.Fatal(err)
 	}
 }
+
+func TestARegistryWithNoMembersSaysWhetherRedisHasRestarted(t *testing.T) {
+	server := redisserver.ForTest(t)
+	store, err := replay.Open(t.Context(), server.URL())
+	must(t, err)
+	defer store.Close()
+	registry := store.Groups().Registry("topology", "main")
+	first := exchange(t, registry, replay.Heartbeat{From: 1})
+	if !first.Restarted.IsZero() {
+		t.Errorf("a new server has restarted at %v", first.Restarted)
+	}
+	server.Kill()
+	must(t, server.Restart())
+	var second replay.Reading
+	must(t, redisserver.Await(func() bool {
+		second, err = registry.Exchange(t.Context(), replay.Heartbeat{From: 1})
+		return err == nil
+	}))
+	if second.Restarted.Before(first.Now) || second.Restarted.After(second.Now) {
+		t.Errorf("the restart is put at %v, and was between %v and %v", second.Restarted, first.Now, second.Now)
+	}
+}

@@ -6,6 +6,7 @@
 //	File           Shell            Job                                            Decided by
 //	membership.go  membership       joining, the offer of partitions, leaving      recovery
 //	start.go       starter          what to keep of an earlier run                 recovery
+//	wipe.go        wiper            deleting the rest for good                     recovery
 //	handover.go    mover            taking partitions on, and handing them over    placement
 //	routing.go     routing, links   where tuples go under each view                placement
 //	probation.go   probationer      the search for a message that kills workers    turns

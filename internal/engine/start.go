@@ -2,11 +2,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/google/uuid"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/group"
@@ -110,30 +110,36 @@ func (s *starter) announce(plan recovery.Plan) {
 // carryOut changes the store and the outputs, in an order that is safe against a crash at any point.
 func (s *starter) carryOut(ctx context.Context, plan recovery.Plan, otherRuns []string) error {
 	if plan.Start.Fresh {
-		// A crash before the run has begun must not leave a run that looks resumable.
-		if err := s.entry.amend(ctx, func(run *journal.Run) { run.Finished = true }); err != nil {
-			return err
-		}
 		s.mention(otherRuns)
-		if err := s.takeOverOutputs(ctx, otherRuns); err != nil {
-			return err
-		}
 	}
-	for _, stage := range plan.Wipes {
-		var wiping errgroup.Group
-		wiping.SetLimit(claimsAtOnce)
-		for _, wipe := range stage {
-			wiping.Go(func() error { return s.wipe(ctx, wipe) })
-		}
-		if err := wiping.Wait(); err != nil {
-			return err
-		}
+	err := s.clearAway(ctx, plan, otherRuns)
+	for errors.Is(err, replay.ErrRolledBack) {
+		err = s.clearAway(ctx, plan, otherRuns)
+	}
+	if err != nil {
+		return err
 	}
 	if err := s.prepareBolts(plan.Start); err != nil {
 		return err
 	}
 	// Only from here on are the outputs this run's, for a later one to append to.
 	return s.entry.amend(ctx, func(run *journal.Run) { *run = plan.Entry })
+}
+
+// clearAway removes what the run does not keep. It can be repeated if the store has gone back in time meanwhile.
+func (s *starter) clearAway(ctx context.Context, plan recovery.Plan, otherRuns []string) error {
+	if plan.Start.Fresh {
+		// A crash before the run has begun must not leave a run that looks resumable.
+		if err := s.entry.amend(ctx, func(run *journal.Run) { run.Finished = true }); err != nil {
+			return err
+		}
+		if err := s.takeOverOutputs(ctx, otherRuns); err != nil {
+			return err
+		}
+	}
+	w := &wiper{store: s.store, worker: s.worker}
+	w.store.store = s.group.Guard(s.store.store) // a founder that has been evicted must wipe no more
+	return w.wipe(ctx, plan.Wipes)
 }
 
 // mention tells the user of the runs on other inputs, which take up room in the store.
@@ -175,19 +181,6 @@ func (s *starter) takeOverOutputs(ctx context.Context, otherRuns []string) error
 		}
 	}
 	return nil
-}
-
-func (s *starter) wipe(ctx context.Context, wipe recovery.Wipe) error {
-	set, _ := group.SplitUnit(wipe.Unit)
-	reader := s.store.unit(wipe.Unit)
-	log, err := journal.Claim(ctx, reader.Store, reader.Partition, s.worker.Warner(set))
-	if err != nil {
-		return err
-	}
-	if wipe.Fate == recovery.Reset {
-		return log.Rewind(ctx)
-	}
-	return log.Clear(ctx)
 }
 
 // follow readies a worker that has joined a run which is open.

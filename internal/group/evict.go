@@ -51,24 +51,48 @@ func (e *evictor) evictSilent(ctx context.Context, observer *liveness.Observer, 
 
 // prepareToJoin returns once each member has been heard from or evicted, or has been waited for long enough.
 func (e *evictor) prepareToJoin(ctx context.Context) error {
+	ages, err := e.awaitLostGroup(ctx)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	observer := liveness.NewObserver(e.lease, 0, began)
 	for {
-		wait, err := e.lookAtMembers(ctx, observer, began)
+		wait, err := e.lookAtMembers(ctx, observer, ages, began)
 		if err != nil || !wait {
 			return err
 		}
 		if !core.Sleep(ctx, liveness.JoinPause(time.Since(began))) {
 			return ctx.Err()
 		}
+		reading, err := e.registrar.beat(ctx)
+		if err != nil {
+			return err
+		}
+		ages = reading.Ages
 	}
 }
 
-func (e *evictor) lookAtMembers(ctx context.Context, observer *liveness.Observer, began time.Time) (wait bool, _ error) {
-	ages, err := e.registrar.beat(ctx)
-	if err != nil {
-		return false, err
+// awaitLostGroup returns the ages of the members once there are any, or once the server cannot have lost them.
+func (e *evictor) awaitLostGroup(ctx context.Context) (liveness.Ages, error) {
+	for looks := 0; ; looks++ {
+		reading, err := e.registrar.beat(ctx)
+		if err != nil || len(reading.Ages) > 0 || liveness.MayFound(reading, e.lease) {
+			return reading.Ages, err
+		}
+		if looks == 0 {
+			e.log.Info("the store has only just restarted, so this worker waits for any others that it may have lost",
+				"at_most", e.lease)
+		}
+		if !core.Sleep(ctx, liveness.BeatEvery) {
+			return nil, ctx.Err()
+		}
 	}
+}
+
+func (e *evictor) lookAtMembers(
+	ctx context.Context, observer *liveness.Observer, ages liveness.Ages, began time.Time,
+) (wait bool, _ error) {
 	for _, id := range e.registrar.latest.get().memberIDs() {
 		waited := time.Since(began)
 		presence, err := e.presence(ctx, id)

@@ -43,7 +43,8 @@ type Group struct {
 	notes     *notes
 	// beatNow cuts the pause before the next heartbeat short.
 	beatNow wake.Signal
-	// standing and stopBeating are nil in a group of one.
+	// evictor, standing and stopBeating are nil in a group of one.
+	evictor     *evictor
 	standing    *standing
 	stopBeating context.CancelFunc
 }
@@ -52,7 +53,7 @@ type Group struct {
 // are gone. The worker is not a member until it adds itself.
 func Connect(ctx context.Context, config Config) (*Group, error) {
 	g := &Group{Self: ID(rand.Uint64() | 1), latest: &latestView{view: new(View)}, beatNow: wake.NewSignal()}
-	g.registrar = newRegistrar(g.Self, g.latest)
+	g.registrar = newRegistrar(g.Self, config.Lease, g.latest)
 	g.notes = &notes{self: g.Self, latest: g.latest, viewChanged: g.Refresh, listeners: map[Topic]listener{}}
 	if config.Groups == nil {
 		return g, nil
@@ -67,13 +68,13 @@ func Connect(ctx context.Context, config Config) (*Group, error) {
 	g.registrar.changed = g.announce
 
 	presence := presenceOn(wire, config.Lease)
-	evictor := &evictor{lease: config.Lease, registrar: g.registrar, presence: presence, nudge: g.notes.nudge, log: config.Worker.Log}
-	if err := outlast(ctx, func() error { return evictor.prepareToJoin(ctx) }); err != nil {
+	g.evictor = &evictor{lease: config.Lease, registrar: g.registrar, presence: presence, nudge: g.notes.nudge, log: config.Worker.Log}
+	if err := outlast(ctx, func() error { return g.evictor.prepareToJoin(ctx) }); err != nil {
 		g.Hub.Close()
 		return nil, err
 	}
 	g.standing = newStanding(g.Self, config.Lease, g.latest, g.Hub.Session, presence)
-	g.startBeating(ctx, config, evictor)
+	g.startBeating(ctx, config)
 	return g, nil
 }
 
@@ -95,12 +96,12 @@ func (g *Group) subscribe(ctx context.Context, config Config, wire replay.Wire) 
 	return err
 }
 
-func (g *Group) startBeating(ctx context.Context, config Config, evictor *evictor) {
+func (g *Group) startBeating(ctx context.Context, config Config) {
 	h := &heartbeat{
 		latest:      g.latest,
 		registrar:   g.registrar,
 		standing:    g.standing,
-		evictor:     evictor,
+		evictor:     g.evictor,
 		observer:    liveness.NewObserver(config.Lease, g.Hub.Session(), time.Now()),
 		session:     g.Hub.Session,
 		beatNow:     g.beatNow,
@@ -151,12 +152,25 @@ func (g *Group) Update(ctx context.Context, change func(*View) error) error {
 		if g.Hub != nil && errors.Is(g.standing.await(ctx), errUnsure) {
 			return errUnsure
 		}
-		return g.registrar.update(ctx, func(v *View, _ time.Time) bool {
+		return g.update(ctx, func(v *View, _ time.Time) bool {
 			refusal = change(v)
 			return refusal == nil
 		})
 	})
 	return errors.Join(err, refusal)
+}
+
+// update prepares to join once more if the change would found a group too soon after a restart of the server.
+func (g *Group) update(ctx context.Context, change func(*View, time.Time) bool) error {
+	for {
+		err := g.registrar.update(ctx, change)
+		if !errors.Is(err, errTooSoon) {
+			return err
+		}
+		if err := g.evictor.prepareToJoin(ctx); err != nil {
+			return err
+		}
+	}
 }
 
 // Guard returns a store whose writes count only while this worker is sure that it is a member.

@@ -34,6 +34,13 @@ func must(t *testing.T, err error) {
 
 func join(t *testing.T, server *memserver.Server) process {
 	t.Helper()
+	p := connect(t, server)
+	p.enter(t)
+	return p
+}
+
+func connect(t *testing.T, server *memserver.Server) process {
+	t.Helper()
 	client := server.Connect()
 	g, err := Connect(t.Context(), Config{
 		Groups: client.Groups(), Topology: "test", Run: "main", Lease: testLease, Reconnected: func() {},
@@ -44,11 +51,15 @@ func join(t *testing.T, server *memserver.Server) process {
 		client.Kill()
 		g.Close()
 	})
-	must(t, g.Update(t.Context(), func(v *View) error {
-		v.Add(Member{ID: g.Self, Name: "worker"})
+	return process{g, client}
+}
+
+func (p process) enter(t *testing.T) {
+	t.Helper()
+	must(t, p.Update(t.Context(), func(v *View) error {
+		v.Add(Member{ID: p.Self, Name: "worker"})
 		return nil
 	}))
-	return process{g, client}
 }
 
 func (p process) wantView(t *testing.T, members, crashes int) {
@@ -171,6 +182,55 @@ func TestAServiceCountsTheAnswersThatAreMissing(t *testing.T) {
 		answers, missing := services[0].Ask(ctx, 10)
 		if len(answers) != 1 || answers[processes[1].Self] != 11 || missing != 1 {
 			t.Errorf("got %v, with %d missing", answers, missing)
+		}
+	})
+}
+
+func TestNoGroupIsFoundedWhileTheServerMayHaveLostOne(t *testing.T) {
+	for _, away := range []time.Duration{0, testLease - time.Second} {
+		t.Run(away.String(), func(t *testing.T) {
+			inBubble(t, func(t *testing.T, server *memserver.Server) {
+				first := join(t, server)
+				first.Freeze()
+				server.Stop()
+				server.Start(time.Second)
+				time.AfterFunc(away+time.Millisecond, first.Thaw)
+				join(t, server).wantView(t, 2, 0)
+			})
+		})
+	}
+}
+
+func TestAWorkerThatWasAboutToJoinALostGroupFoundsNoOther(t *testing.T) {
+	inBubble(t, func(t *testing.T, server *memserver.Server) {
+		first := join(t, server)
+		second := connect(t, server)
+		first.Freeze()
+		server.Stop()
+		server.Start(time.Second)
+		time.AfterFunc(time.Second, first.Thaw)
+		second.enter(t)
+		second.wantView(t, 2, 0)
+	})
+}
+
+func TestAFounderWaitsOnlyForALeaseAfterARestart(t *testing.T) {
+	wait := func(t *testing.T, server *memserver.Server) time.Duration {
+		began := time.Now()
+		join(t, server).wantView(t, 1, 0)
+		return time.Since(began)
+	}
+	inBubble(t, func(t *testing.T, server *memserver.Server) {
+		if waited := wait(t, server); waited != 0 {
+			t.Errorf("on a new server it waited for %v", waited)
+		}
+	})
+	inBubble(t, func(t *testing.T, server *memserver.Server) {
+		server.Stop()
+		server.Start(0)
+		time.Sleep(testLease - time.Second)
+		if waited := wait(t, server); waited != time.Second {
+			t.Errorf("a second before the end of the lease it waited for %v", waited)
 		}
 	})
 }

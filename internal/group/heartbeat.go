@@ -41,15 +41,15 @@ func (h *heartbeat) run(ctx context.Context) {
 
 func (h *heartbeat) beat(ctx context.Context, pause time.Duration) {
 	proof := liveness.Proof{Session: h.session(), Sent: time.Now()}
-	ages, err := h.registrar.beat(ctx)
+	reading, err := h.registrar.beat(ctx)
 	if err == nil {
-		h.standing.renew(ctx, proof, ages)
+		h.standing.renew(ctx, proof, reading.Ages)
 	}
 	now := time.Now()
 	reconnected := h.observer.Note(liveness.Beat{Pause: pause, Ended: now, Session: h.session(), Failed: err != nil})
 	if reconnected {
 		h.reconnected()
 	}
-	_ = h.evictor.evictSilent(ctx, h.observer, ages) // the next heartbeat tries again
+	_ = h.evictor.evictSilent(ctx, h.observer, reading.Ages) // the next heartbeat tries again
 	h.afterBeat(now)
 }

@@ -2,6 +2,7 @@ package group
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -19,9 +20,13 @@ const (
 	unknownToken = "unknown"
 )
 
+// errTooSoon refuses the founding of a group on a server that may have lost another.
+var errTooSoon = errors.New("the store has only just restarted, and may have lost a group that is still running")
+
 // registrar makes a worker's calls to the registry, one at a time, and keeps the latest view. It is safe for concurrent use.
 type registrar struct {
 	self   ID
+	lease  time.Duration
 	latest *latestView
 
 	// In a group of one, the registry and the functions are nil.
@@ -41,18 +46,18 @@ type registrar struct {
 	hasBeenMember bool
 }
 
-func newRegistrar(self ID, latest *latestView) *registrar {
-	return &registrar{self: self, latest: latest, turn: semaphore.NewWeighted(1)}
+func newRegistrar(self ID, lease time.Duration, latest *latestView) *registrar {
+	return &registrar{self: self, lease: lease, latest: latest, turn: semaphore.NewWeighted(1)}
 }
 
 // beat sends a heartbeat, and adopts the registry's view.
-func (r *registrar) beat(ctx context.Context) (liveness.Ages, error) {
+func (r *registrar) beat(ctx context.Context) (replay.Reading, error) {
 	if err := r.turn.Acquire(ctx, 1); err != nil {
-		return nil, err
+		return replay.Reading{}, err
 	}
 	defer r.turn.Release(1)
-	ages, _, err := r.exchange(ctx, nil)
-	return ages, err
+	reading, _, err := r.exchange(ctx, nil)
+	return reading, err
 }
 
 // update changes the view by compare-and-set, unless change reports false. It calls change again whenever
@@ -72,6 +77,14 @@ func (r *registrar) update(ctx context.Context, change func(v *View, serverTime 
 			r.latest.set(next)
 			return nil
 		}
+		if len(before.Members) == 0 && len(next.Members) > 0 {
+			if err := r.checkFounding(ctx); err != nil {
+				return err
+			}
+			if r.latest.get() != before {
+				continue
+			}
+		}
 		if before.Member(r.self) == nil && next.Member(r.self) != nil {
 			// Without the note of a renewal, the others could not tell this worker's death from a restart of the server.
 			// Another worker's proposal would remove the note, but would also make this one fail.
@@ -81,6 +94,15 @@ func (r *registrar) update(ctx context.Context, change func(v *View, serverTime 
 			return err
 		}
 	}
+}
+
+// checkFounding reads the view once more, since the server may have restarted after the worker prepared to join.
+func (r *registrar) checkFounding(ctx context.Context) error {
+	reading, _, err := r.exchange(ctx, nil)
+	if err == nil && len(reading.Ages) == 0 && !liveness.MayFound(reading, r.lease) {
+		return errTooSoon
+	}
+	return err
 }
 
 // awaitIdle returns when no call is under way, or after a timeout.
@@ -93,7 +115,7 @@ func (r *registrar) awaitIdle(timeout time.Duration) {
 }
 
 // exchange beats, proposes a view if one is given, and adopts the one that the registry then has.
-func (r *registrar) exchange(ctx context.Context, next *View) (_ liveness.Ages, taken bool, _ error) {
+func (r *registrar) exchange(ctx context.Context, next *View) (_ replay.Reading, taken bool, _ error) {
 	beat := replay.Heartbeat{From: r.self, Known: r.token}
 	if next != nil {
 		beat.Proposal = &replay.Proposal{Token: uuid.NewString(), View: views.Encode(*next), Members: next.memberIDs()}
@@ -105,7 +127,7 @@ func (r *registrar) exchange(ctx context.Context, next *View) (_ liveness.Ages, 
 		r.fatal(err)
 	}
 	if err != nil {
-		return nil, false, err
+		return replay.Reading{}, false, err
 	}
 	r.token = got.Token
 	r.serverTime = got.Now
@@ -114,13 +136,13 @@ func (r *registrar) exchange(ctx context.Context, next *View) (_ liveness.Ages, 
 	case next != nil && got.Token == beat.Proposal.Token:
 		r.adopt(next)
 		r.changed(before, next)
-		return got.Ages, true, nil
+		return got, true, nil
 	case stored != nil && stored.Version < before.Version && r.hasBeenMember:
-		return nil, false, r.putBack(ctx, before)
+		return replay.Reading{}, false, r.putBack(ctx, before)
 	case stored != nil:
 		r.adopt(stored)
 	}
-	return got.Ages, false, nil
+	return got, false, nil
 }
 
 // putBack proposes a view that the server has lost. Were its owners forgotten,

@@ -140,6 +140,12 @@ func (o *Observer) BeforeJoining(id replay.WorkerID, presence replay.Presence, a
 	return Finding{Nudge: presence.Subscribed, Verdict: verdict, Wait: verdict == Undecided && presence.ServerChanged}
 }
 
+// MayFound reports whether a worker that has found no members may found a group. A server that has restarted may have
+// lost the very founding of another, whose members have their whole lease to put its view back.
+func MayFound(reading replay.Reading, lease time.Duration) bool {
+	return reading.Restarted.IsZero() || reading.Now.Sub(reading.Restarted) >= lease
+}
+
 // JoinPause returns how long a worker that has waited some time to join pauses before it looks again.
 // The pause is short at first, when a member that has just been killed is about to fall silent.
 func JoinPause(waited time.Duration) time.Duration {

@@ -41,6 +41,7 @@ func (r registry) Exchange(ctx context.Context, beat replay.Heartbeat) (replay.R
 		reading.Now = now
 		reading.Token = group.token
 		reading.Ages = group.ages(now)
+		reading.Restarted = r.client.server.restarted
 	})
 	if err != nil {
 		return replay.Reading{}, err

@@ -12,8 +12,9 @@ import (
 type Server struct {
 	mu      sync.Mutex
 	history history
-	// life counts the restarts.
+	// life counts the restarts, and restarted is when the last was over.
 	life      int
+	restarted time.Time
 	stopped   bool
 	stoppedAt time.Time
 	lastEpoch uint64
@@ -62,6 +63,7 @@ func (s *Server) Start(lose time.Duration) {
 	}
 	s.history.rollBackTo(s.stoppedAt.Add(-min(lose, MaxLoss)))
 	s.stopped = false
+	s.restarted = time.Now()
 }
 
 // nextEpoch follows the clock, so that a claim is higher than any that was lost. It

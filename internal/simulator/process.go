@@ -32,7 +32,6 @@ var errCrashed = errors.New("the process has crashed")
 // of the process: in its connection to the server, and in each of its spouts and handlers.
 type process struct {
 	name     string
-	started  time.Time
 	recorder *recorder
 	client   *memserver.Client
 	program  *program
@@ -50,7 +49,7 @@ type process struct {
 }
 
 func (s *simulation) newProcess(name string, place int, client *memserver.Client) *process {
-	p := &process{name: name, started: time.Now(), recorder: s.recorder, client: client, crashed: make(chan struct{}), downtime: restartDelay}
+	p := &process{name: name, recorder: s.recorder, client: client, crashed: make(chan struct{}), downtime: restartDelay}
 	p.running, p.cancel = context.WithCancel(context.Background())
 	p.program = wire(s, p)
 	client.Intercept(func(call memserver.Call) memserver.Fate { return s.faults.fate(p, call) })

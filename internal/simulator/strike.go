@@ -1,7 +1,6 @@
 package simulator
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -13,8 +12,6 @@ import (
 const (
 	// rolledBack is how much of its past the store loses in a rollback.
 	rolledBack = time.Second
-	// joinWithin is how long a process takes to become a member.
-	joinWithin = 300 * time.Millisecond
 	// What a worker has written may be lost for atRisk. It makes up for a rollback within rewriteWithin.
 	atRisk        = 4 * time.Second
 	rewriteWithin = 6 * time.Second
@@ -94,7 +91,6 @@ func (s *striker) strikeServer(fault plan.Fault, victim *process) bool {
 	var lose time.Duration
 	if fault.Kind == plan.Rollback {
 		lose = rolledBack
-		s.noteForgottenGroup()
 	}
 	// An outage that comes after a rollback holds up the writes that make up for it.
 	if fault.Kind == plan.Rollback || now.Before(s.afterRollback) {
@@ -109,14 +105,6 @@ func (s *striker) strikeServer(fault plan.Fault, victim *process) bool {
 		s.recorder.logf("the server is back")
 	})
 	return true
-}
-
-// noteForgottenGroup sees whether a rollback takes the joining of every member with it.
-func (s *striker) noteForgottenGroup() {
-	isKnown := func(p *process) bool { return time.Since(p.started) > rolledBack+joinWithin }
-	if !slices.ContainsFunc(s.group.processes(), isKnown) {
-		s.recorder.update(func(h *model.History) { h.GroupForgotten = true })
-	}
 }
 
 // noteDeath keeps rollbacks away until what a worker had written is safe, which may be after it is back.

@@ -77,7 +77,7 @@ func Excused(h *History) bool {
 
 func (j *judge) checkProcesses() {
 	outlastsLease := func(f plan.Fault) bool { return f.FrozenAfter >= j.plan.Settings.Lease }
-	mayLose := j.history.LostWithItsOwner || j.history.GroupForgotten || slices.ContainsFunc(j.plan.Faults, outlastsLease)
+	mayLose := j.history.LostWithItsOwner || slices.ContainsFunc(j.plan.Faults, outlastsLease)
 	for _, p := range j.history.Processes {
 		switch {
 		case p.ReadyAfterLoss:

@@ -26,9 +26,6 @@ type History struct {
 	HealedAt time.Duration
 	// LostWithItsOwner says that a worker died so close to a rollback that the guarantees allow a loss.
 	LostWithItsOwner bool
-	// GroupForgotten says that a rollback has taken the whole group with it. A worker that
-	// starts just then cannot know of the others, and founds another. They must then name the loss.
-	GroupForgotten bool
 	// StartedOver says that a bounded run was begun again, as it is by a worker that starts after its end.
 	StartedOver bool
 	// Unsettled, if set, says how the group had failed to come to rest when its time was up.

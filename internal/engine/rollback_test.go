@@ -1,0 +1,93 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/bolt"
+	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/e2e"
+	"github.com/holdfast/holdfast/internal/memserver"
+	"github.com/holdfast/holdfast/spout"
+)
+
+const countedKeys = 100
+
+// counter is a worker that counts the values that are submitted to it, with most of its keys evicted.
+type counter struct {
+	*holdfasttest.Worker
+	client *memserver.Client
+	inbox  spout.Inbox[int]
+}
+
+func startCounter(t *testing.T, server *memserver.Server, results *e2e.Seen[e2e.Tally], options ...holdfast.RunOption) *counter {
+	t.Helper()
+	c := &counter{client: server.Connect()}
+	topology := holdfast.New("rollback")
+	counts := holdfast.Bolt(holdfast.Spout(topology, "in", c.inbox.Source()), "count", bolt.CountBy(e2e.Self).Partitions(2).Memory(1024))
+	holdfast.Bolt(counts, "out", results.Sink())
+	c.Worker = holdfasttest.Start(t, topology, c.client, append(options, quiet)...)
+	return c
+}
+
+func (c *counter) countEachKey(t *testing.T) {
+	t.Helper()
+	e2e.Submit(t, &c.inbox, e2e.UpTo(countedKeys))
+	time.Sleep(300 * time.Millisecond)
+}
+
+func wantCounts(t *testing.T, results *e2e.Seen[e2e.Tally], count int64) {
+	t.Helper()
+	want := map[int]int64{}
+	for key := range countedKeys {
+		want[key] = count
+	}
+	e2e.EqualMaps(t, "the counts", e2e.Latest(results.All()), want)
+}
+
+func rollBack(server *memserver.Server) {
+	server.Stop()
+	server.Start(memserver.MaxLoss)
+}
+
+func TestGuarantee1TheStoreMayLoseTheFoundingOfAGroupJustAsAnotherWorkerStarts(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		server := memserver.New()
+		var results e2e.Seen[e2e.Tally]
+		first := startCounter(t, server, &results)
+		first.countEachKey(t)
+		first.client.Freeze()
+		rollBack(server)
+		time.AfterFunc(2*time.Second, first.client.Thaw)
+		second := startCounter(t, server, &results)
+		second.countEachKey(t)
+		time.Sleep(10 * time.Second)
+		e2e.Must(t, first.Stop())
+		e2e.Must(t, second.Stop())
+		wantCounts(t, &results, 2)
+	})
+}
+
+func TestGuarantee6ARollbackBringsBackNoStateThatAStartHasDropped(t *testing.T) {
+	for after := time.Second / 2; after < 6*time.Second; after += time.Second {
+		t.Run(after.String(), func(t *testing.T) {
+			e2e.Bubble(t, func(t *testing.T) {
+				server := memserver.New()
+				earlier := startCounter(t, server, new(e2e.Seen[e2e.Tally]))
+				earlier.countEachKey(t)
+				e2e.Must(t, earlier.Stop())
+				time.Sleep(time.Minute)
+
+				time.AfterFunc(after, func() { rollBack(server) })
+				var results e2e.Seen[e2e.Tally]
+				fresh := startCounter(t, server, &results, holdfast.Fresh())
+				fresh.countEachKey(t)
+				time.Sleep(10 * time.Second)
+				fresh.countEachKey(t)
+				e2e.Must(t, fresh.Stop())
+				wantCounts(t, &results, 2)
+			})
+		})
+	}
+}
