@@ -13,7 +13,7 @@ const nobody ID = 0
 // spread evenly, and as few as possible are moved for that. It changes nothing if called again.
 func (v *View) assign() {
 	v.chooseStandbys()
-	v.offerAll()
+	all := v.offerAll()
 	sets := map[string][]string{}
 	totals := map[ID]int{}
 	for unit, lease := range v.Leases {
@@ -24,23 +24,23 @@ func (v *View) assign() {
 	for _, set := range slices.Sorted(maps.Keys(sets)) {
 		// Numbered parts sort by their numbers.
 		slices.SortFunc(sets[set], func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
-		v.spread(sets[set], totals)
+		v.spread(sets[set], all, totals)
 	}
 }
 
+// offers has the units that each member offers.
+type offers map[ID]map[string]bool
+
 // offerAll makes known each unit that a member offers.
-func (v *View) offerAll() {
-	for i := range v.Members {
-		m := &v.Members[i]
-		for set, offer := range m.Offers {
-			for _, part := range offer.Parts {
-				if offer.Each {
-					part += m.suffix()
-				}
-				v.Offer(Unit(set, part))
-			}
+func (v *View) offerAll() offers {
+	all := offers{}
+	for _, m := range v.Members {
+		all[m.ID] = m.Units()
+		for unit := range all[m.ID] {
+			v.Offer(unit)
 		}
 	}
+	return all
 }
 
 // chooseStandbys goes by seniority. A member stands by if each of its components has enough workers.
@@ -63,7 +63,7 @@ func (v *View) chooseStandbys() {
 }
 
 // spread assigns the units of one set. Totals counts each member's units of all sets.
-func (v *View) spread(units []string, totals map[ID]int) {
+func (v *View) spread(units []string, all offers, totals map[ID]int) {
 	b := balance{leases: v.Leases, candidates: map[string][]ID{}, load: map[ID]int{}, totals: totals}
 	for _, unit := range units {
 		lease := v.Leases[unit]
@@ -71,7 +71,7 @@ func (v *View) spread(units []string, totals map[ID]int) {
 			lease.Owner = nobody
 		}
 		v.Leases[unit] = lease
-		b.add(unit, v.candidates(unit, lease.Owner))
+		b.add(unit, v.candidates(unit, lease.Owner, all))
 	}
 	b.placeLeftovers(units)
 	b.level(units)
@@ -149,13 +149,13 @@ func (b *balance) move(unit string, to ID) {
 
 // candidates returns who could hold a unit: those who read it, or else any who could see
 // its pending messages through, or else its owner, until that has left.
-func (v *View) candidates(unit string, owner ID) []ID {
-	set, part := SplitUnit(unit)
+func (v *View) candidates(unit string, owner ID, all offers) []ID {
+	set, _ := SplitUnit(unit)
 	var readers, others []ID
 	for i := range v.Members {
 		m := &v.Members[i]
 		offer, offered := m.Offers[set]
-		reads := offered && m.Index(set, part) >= 0
+		reads := all[m.ID][unit]
 		switch {
 		case reads && (offer.Each || offer.Sticky && m.ID == owner && !m.Leaving):
 			return []ID{m.ID}

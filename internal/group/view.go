@@ -209,17 +209,21 @@ func (v *View) Runners(component string) (runners []*Member, staying bool) {
 	return nil, false
 }
 
-// Index returns a part's place among those that the member offers of a set, or -1 if it is not one.
-func (m *Member) Index(set, part string) int {
-	offer := m.Offers[set]
-	if offer.Each {
-		name, isOwn := strings.CutSuffix(part, m.suffix())
-		if !isOwn {
-			return -1
-		}
-		part = name
+// Units returns the units that the member offers. A nil member offers none.
+func (m *Member) Units() map[string]bool {
+	if m == nil {
+		return nil
 	}
-	return slices.Index(offer.Parts, part)
+	units := map[string]bool{}
+	for set, offer := range m.Offers {
+		for _, part := range offer.Parts {
+			if offer.Each {
+				part += m.suffix()
+			}
+			units[Unit(set, part)] = true
+		}
+	}
+	return units
 }
 
 func (m *Member) suffix() string {

@@ -19,24 +19,24 @@ func Moves(view *group.View, self group.ID, holdings Holdings) []Move {
 	if Over(view) {
 		return nil
 	}
+	offered := view.Member(self).Units()
 	var moves []Move
 	for unit, holding := range holdings {
-		if event, ok := departure(view, self, unit, holding); ok {
+		if event, ok := departure(view.Leases[unit], self, holding, offered[unit]); ok {
 			moves = append(moves, Move{unit, event})
 		}
 	}
 	for unit, lease := range view.Leases {
 		if view.Open && lease.Owner == self && holdings[unit].Phase == Absent {
-			moves = append(moves, Move{unit, arrival(view, self, unit)})
+			moves = append(moves, Move{unit, arrival(view, self, unit, offered[unit])})
 		}
 	}
 	slices.SortFunc(moves, func(a, b Move) int { return cmp.Compare(a.Unit, b.Unit) })
 	return moves
 }
 
-// departure returns how a unit must leave a worker, if it must.
-func departure(view *group.View, self group.ID, unit string, holding Holding) (_ Event, leaves bool) {
-	lease := view.Leases[unit]
+// departure returns how a unit must leave a worker, if it must. A unit that the worker does not offer is an orphan.
+func departure(lease group.Lease, self group.ID, holding Holding, offered bool) (_ Event, leaves bool) {
 	switch {
 	case !holding.Phase.Present():
 		return 0, false
@@ -44,7 +44,7 @@ func departure(view *group.View, self group.ID, unit string, holding Holding) (_
 		return Abandon, true
 	case lease.Target != self:
 		return Release, true
-	case holding.Orphan != isOrphan(view, self, unit):
+	case holding.Orphan == offered:
 		// The worker's input has gained or lost the partition. It hands the unit over to itself.
 		return Release, true
 	}
@@ -52,19 +52,14 @@ func departure(view *group.View, self group.ID, unit string, holding Holding) (_
 }
 
 // arrival returns what a worker does with a lease that it has been given.
-func arrival(view *group.View, self group.ID, unit string) Event {
+func arrival(view *group.View, self group.ID, unit string, offered bool) Event {
 	switch {
 	case view.Leases[unit].Target != self && !MustRewrite(view, self, unit):
 		return Decline
-	case isOrphan(view, self, unit):
+	case !offered:
 		return Adopt
 	}
 	return Acquire
-}
-
-// isOrphan is for a unit that the worker owns, so the worker is a member.
-func isOrphan(view *group.View, self group.ID, unit string) bool {
-	return view.Member(self).Index(group.SplitUnit(unit)) < 0
 }
 
 // Over reports whether a run has an outcome, or has been stopped for a loss.
@@ -72,12 +67,13 @@ func Over(view *group.View) bool { return view.Outcome != "" || view.Loss.ID != 
 
 // InStep reports whether a worker is a member that holds all that it should, and nothing else.
 func InStep(view *group.View, self group.ID, holdings Holdings) bool {
+	offered := view.Member(self).Units()
 	due := 0
 	for unit, lease := range view.Leases {
 		if lease.Owner != self || lease.Target != self {
 			continue
 		}
-		if holdings[unit] != (Holding{Phase: Held, Orphan: isOrphan(view, self, unit)}) {
+		if holdings[unit] != (Holding{Phase: Held, Orphan: !offered[unit]}) {
 			return false
 		}
 		due++
