@@ -68,9 +68,10 @@ func TestAnAdvanceIntoTheNextSectionStartsItsEventTimeOver(t *testing.T) {
 	}
 }
 
-func TestAPanicOfIDOrSectionsStopsTheRun(t *testing.T) {
+func TestAPanicOfIDSectionsOrProgressStopsTheRun(t *testing.T) {
 	inputs := map[string]spout.Input{
 		"ID":       {ID: func(string, uint64) string { panic("boom") }},
+		"Progress": {Progress: func() float64 { panic("boom") }},
 		"Sections": {Sections: func(string) func(uint64) (int, bool) { panic("boom") }},
 		"Sections, at a message": {Sections: func(string) func(uint64) (int, bool) {
 			return func(offset uint64) (int, bool) {

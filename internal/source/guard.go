@@ -6,13 +6,19 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 )
 
-// guardInput makes a panic of the input's Label or Sections stop the run. They are
+// guardInput makes a panic of the input's Label, Sections or Progress stop the run. They are
 // called with locks held and on the engine's own goroutines, which a panic must not unwind.
 func (s *shared) guardInput() {
 	if label := s.input.Label; label != nil {
 		s.input.Label = func(partition string, offset uint64) string {
 			defer s.stopAtPanic("ID")
 			return label(partition, offset)
+		}
+	}
+	if progress := s.input.Progress; progress != nil {
+		s.input.Progress = func() float64 {
+			defer s.stopAtPanic("Progress")
+			return progress()
 		}
 	}
 	if sectionsOf := s.input.Sections; sectionsOf != nil {

@@ -48,6 +48,8 @@ const (
 	// spout from running so far ahead that a stop cannot drain.
 	segmentWork        = 100 * time.Millisecond
 	maxSegmentMessages = 16384
+	// fullSegments is how many partitions may each gather a full segment. Any more share that much.
+	fullSegments = 16
 	// smallMap is a size up to which a map or a slice is not worth making anew.
 	smallMap = 1024
 )
@@ -65,6 +67,8 @@ type shared struct {
 
 	// ended says that no more will be emitted, but by callbacks. paused says that nothing is delivered for now.
 	ended, paused atomic.Bool
+	// reading counts the partitions on which the spout is running.
+	reading atomic.Int64
 	// stalls is raised when the source may have become stalled, and progress when it may have become idle.
 	stalls, progress wake.Signal
 }
@@ -87,11 +91,12 @@ func (s *shared) segmentMessages() int {
 	limit := int(min(maxSegmentMessages, max(s.budget.limit.Messages/4, 1)))
 	switch {
 	case s.input.Eager:
-		return limit
 	case s.isolating():
 		return min(limit, probation.MaxTrial)
+	default:
+		limit = min(limit, s.output.TuplesIn(segmentWork))
 	}
-	return min(limit, s.output.TuplesIn(segmentWork))
+	return max(limit*fullSegments/max(int(s.reading.Load()), fullSegments), 1)
 }
 
 // hasRoomFor reports whether the budget would take a new segment. If not, the next release wakes the partitions.

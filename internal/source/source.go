@@ -280,6 +280,7 @@ func (s *Source) startReaders(ctx context.Context, readers *sync.WaitGroup, fail
 		}
 		if reading := p.reader.begin(ctx); reading != nil {
 			running++
+			s.shared.reading.Add(1)
 			readers.Go(func() { s.runReader(reading, p.reader, fail) })
 		}
 	}
@@ -291,6 +292,7 @@ func (s *Source) startReaders(ctx context.Context, readers *sync.WaitGroup, fail
 
 func (s *Source) runReader(ctx context.Context, r *reader, fail func(error)) {
 	defer func() {
+		s.shared.reading.Add(-1)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.noteChange()

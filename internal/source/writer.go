@@ -271,7 +271,7 @@ func (w *writer) revise(ctx context.Context, cause error) (_ replay.Write, chang
 func (w *writer) committed(began time.Time) {
 	source := w.state.source
 	if w.outage.Load() && w.outage.Swap(false) {
-		source.worker.Log.Info("the store is taking writes again", "component", source.name)
+		source.worker.Inform(source.name, "the store is taking writes again")
 	}
 	for _, own := range w.draft.dying {
 		source.warn("a message became a dead letter", "id", w.state.names.In(own, 0).String(), "failure", *own.Record().Final())

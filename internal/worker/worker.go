@@ -59,12 +59,21 @@ func (w *Worker) Warner(component string) func(message string, args ...any) {
 
 // Warn logs a line, unless the component has logged the same message just now.
 func (w *Worker) Warn(component, message string, args ...any) {
+	w.logSeldom(slog.LevelWarn, component, message, args)
+}
+
+// Inform is Warn for good news.
+func (w *Worker) Inform(component, message string, args ...any) {
+	w.logSeldom(slog.LevelInfo, component, message, args)
+}
+
+func (w *Worker) logSeldom(level slog.Level, component, message string, args []any) {
 	kind := logKind{component, message}
 	limit, ok := w.logged.Load(kind)
 	if !ok {
 		limit, _ = w.logged.LoadOrStore(kind, &rate.Sometimes{Interval: logEvery})
 	}
 	limit.(*rate.Sometimes).Do(func() {
-		w.Log.Warn(message, append([]any{"component", component}, args...)...)
+		w.Log.Log(context.Background(), level, message, append([]any{"component", component}, args...)...)
 	})
 }
