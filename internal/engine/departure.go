@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -90,10 +89,11 @@ func (d *departure) outliveWrites(ctx context.Context) {
 			return
 		}
 		held, _ := d.holdings.snapshot()
-		asked := time.Now()
-		if len(held) == 0 || d.confirmWrites(ctx) != nil {
+		if len(held) == 0 {
 			return
 		}
+		asked := time.Now()
+		d.confirmWrites(ctx)
 		last := d.lastWrite.Load()
 		if last == nil || asked.Sub(*last) >= d.atRisk {
 			return
@@ -126,14 +126,14 @@ func (d *departure) hasDeadLetters() bool {
 }
 
 // confirmWrites returns once each partition has made a write, and has been restored if the store had lost any.
-func (d *departure) confirmWrites(ctx context.Context) (err error) {
+// A partition that is just leaving makes none, which is no reason to give the others up.
+func (d *departure) confirmWrites(ctx context.Context) {
 	for _, s := range d.components.sources {
-		err = errors.Join(err, s.Flush(ctx))
+		_ = s.Flush(ctx)
 	}
 	for _, b := range d.components.states {
-		err = errors.Join(err, b.Confirm(ctx))
+		_ = b.Confirm(ctx)
 	}
-	return err
 }
 
 // awaitSuccessors returns once the next owners have read all that this worker has handed over, or ctx has ended.

@@ -1,12 +1,15 @@
 package engine_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/bolt"
 	"github.com/holdfast/holdfast/holdfasttest"
+	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/e2e"
 	"github.com/holdfast/holdfast/internal/memserver"
 	"github.com/holdfast/holdfast/spout"
@@ -90,4 +93,38 @@ func TestGuarantee6ARollbackBringsBackNoStateThatAStartHasDropped(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestGuarantee1AWorkerOutlivesItsWritesThoughAHandOverIsLeftHalfDone(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		steady := func(ctx context.Context, out *spout.Out[int]) error {
+			for core.Sleep(ctx, 10*time.Millisecond) && out.Emit(ctx, 1) == nil {
+				continue
+			}
+			return ctx.Err()
+		}
+		start := func(client *memserver.Client) *holdfasttest.Worker {
+			topology := holdfast.New("departure")
+			holdfast.Bolt(holdfast.Spout(topology, "in", spout.Func(steady), holdfast.Tasks(2)), "out", e2e.Pass())
+			return holdfasttest.Start(t, topology, client, quiet)
+		}
+		server := memserver.New()
+		client := server.Connect()
+		var slowed atomic.Bool
+		client.Intercept(func(call memserver.Call) (fate memserver.Fate) {
+			if head, isHead := headOf(call); isHead && head.History.HasTail && !slowed.Swap(true) {
+				fate.Delay = time.Second // the last write of the partition that is being handed over
+			}
+			return fate
+		})
+		first := start(client)
+		second := start(server.Connect())
+		time.Sleep(100 * time.Millisecond)
+		e2e.Must(t, second.Stop())
+		stopped := time.Now()
+		e2e.Must(t, first.Stop())
+		if stayed := time.Since(stopped); stayed < 2900*time.Millisecond {
+			t.Errorf("the worker has stayed for %v", stayed)
+		}
+	})
 }

@@ -62,6 +62,8 @@ type Case struct {
 	delivered time.Time
 
 	narrowed, running Trial
+	// ending says that a trial has ended, and that the store may still have it as running.
+	ending bool
 	// crashes is how many the group had had at the last call of Follow.
 	crashes int
 	// staleNotes says that the probation is over, and that the store may still have its notes.
@@ -162,8 +164,12 @@ func (c *Case) End(crashes int) (crashed bool) {
 		c.narrowed = c.running
 	}
 	c.running = Trial{}
+	c.ending = true
 	return crashed
 }
+
+// EndStored notes that the store knows of the trial's end. Until then, a crash would be laid on the trial.
+func (c *Case) EndStored() { c.ending = false }
 
 // Notes returns what the next owner needs if this one crashes: all that may be in flight is suspect.
 func (c *Case) Notes() Notes {

@@ -112,7 +112,7 @@ type Standing struct {
 // Unresolved reports whether a message that may have caused the last crash has yet to run through.
 func (c *Case) Unresolved(stage Stage, s Standing, now time.Time) bool {
 	switch {
-	case c.running.Size > 0:
+	case c.running.Size > 0, c.ending:
 		return true
 	case !s.Delivers:
 		return false

@@ -27,8 +27,11 @@ func (p *pump) runTrial(ctx context.Context) {
 		}
 	}
 	p.endTrial()
-	// The store must hear of the end before the next trial, or a crash in that would be laid on this one too.
+	// The store must hear of the end before anything else runs, or a crash in that would be laid on this trial too.
 	_ = p.state.flush(ctx) // it fails only when the partition has been given up
+	p.state.mu.Lock()
+	defer p.state.unlock()
+	p.state.suspects.EndStored()
 }
 
 // hasTrial reports whether it is this worker's turn, and suspects are ready to run. The state is locked.
