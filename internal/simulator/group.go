@@ -18,7 +18,7 @@ type group struct {
 	recorder   *recorder
 	newProcess func(name string, place int, client *memserver.Client) *process
 	// onUncleanExit hears of each process that was running and has ended without draining.
-	onUncleanExit func()
+	onUncleanExit func(*process)
 	supervisors   sync.WaitGroup
 
 	mu sync.Mutex
@@ -69,7 +69,7 @@ func (g *group) noteExit(place int, p *process, result model.Process) {
 	g.recorder.logf("%s has ended: %s %s", p.name, result.Outcome, result.Error)
 	g.recorder.update(func(h *model.History) { h.Processes = append(h.Processes, result) })
 	if result.Outcome != model.Clean && result.Outcome != model.NamedLoss {
-		g.onUncleanExit()
+		g.onUncleanExit(p)
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -47,7 +47,7 @@ func TestGuaranteesHoldInSimulatedGroups(t *testing.T) {
 	}
 	began := time.Now()
 	var next, ran atomic.Uint64
-	var failed, excused atomic.Int64
+	var failed, died, evicted atomic.Int64
 	var runners sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		runners.Go(func() {
@@ -60,28 +60,32 @@ func TestGuaranteesHoldInSimulatedGroups(t *testing.T) {
 				if *repeat != 0 {
 					seed = *repeat
 				}
-				passed, wasExcused := simulate(t, seed)
+				passed, excuse := simulate(t, seed)
 				ran.Add(1)
 				if !passed {
 					failed.Add(1)
 				}
-				if wasExcused {
-					excused.Add(1)
+				switch excuse {
+				case model.OwnerDied:
+					died.Add(1)
+				case model.OwnerEvicted:
+					evicted.Add(1)
 				}
 			}
 		})
 	}
 	runners.Wait()
-	t.Logf("%d seeds from %d in %v: %d failed, and in %d the store lost writes that nobody could make again",
-		ran.Load(), first, time.Since(began).Round(time.Second), failed.Load(), excused.Load())
+	t.Logf("%d seeds from %d in %v: %d failed. The store lost writes for good in %d as %s, and in %d as %s",
+		ran.Load(), first, time.Since(began).Round(time.Second), failed.Load(),
+		died.Load(), model.OwnerDied, evicted.Load(), model.OwnerEvicted)
 }
 
 // simulate runs one seed. Its log is written as it goes, and stays unless it passes.
-func simulate(t *testing.T, seed uint64) (passed, excused bool) {
+func simulate(t *testing.T, seed uint64) (passed bool, excuse model.Excuse) {
 	log, err := os.CreateTemp(*logs, fmt.Sprintf("seed-%d-*.log", seed))
 	if err != nil {
 		t.Error(err)
-		return false, false
+		return false, model.NoExcuse
 	}
 	defer log.Close()
 	command := fmt.Sprintf("go test ./internal/simulator -repeat %d", seed)
@@ -93,18 +97,18 @@ func simulate(t *testing.T, seed uint64) (passed, excused bool) {
 	if err != nil {
 		problems = append(problems, err.Error())
 	} else {
-		excused = model.Excused(history)
+		excuse = model.ExcuseOf(history)
 		for _, violation := range model.Check(p, history) {
 			problems = append(problems, violation.String())
 		}
 	}
 	if len(problems) == 0 {
-		return os.Remove(log.Name()) == nil, excused
+		return os.Remove(log.Name()) == nil, excuse
 	}
 	fmt.Fprintln(log, strings.Join(problems, "\n"))
 	shown := strings.Join(problems[:min(len(problems), shownViolations)], "\n")
 	t.Errorf("seed %d:\n%s\nIts log is %s. To repeat it: %s", seed, shown, log.Name(), command)
-	return false, excused
+	return false, excuse
 }
 
 // runInBubble fails if goroutines are left when the simulation is over, or if all of them wait for good.

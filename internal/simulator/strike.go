@@ -1,6 +1,7 @@
 package simulator
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type striker struct {
 	mu sync.Mutex
 	// Each of these is the end of a time in which some faults are skipped.
 	serverDown, afterDeath, afterRollback time.Time
+	// owners are the processes that were running at the last rollback. No others can have had writes in it.
+	owners []*process
 }
 
 // strike reports whether the fault has struck.
@@ -91,6 +94,7 @@ func (s *striker) strikeServer(fault plan.Fault, victim *process) bool {
 	var lose time.Duration
 	if fault.Kind == plan.Rollback {
 		lose = rolledBack
+		s.owners = s.group.processes()
 	}
 	// An outage that comes after a rollback holds up the writes that make up for it.
 	if fault.Kind == plan.Rollback || now.Before(s.afterRollback) {
@@ -98,6 +102,7 @@ func (s *striker) strikeServer(fault plan.Fault, victim *process) bool {
 	}
 	if fault.FrozenAfter > 0 && victim != nil {
 		victim.freeze(fault.Lasts + fault.FrozenAfter)
+		s.recorder.update(func(h *model.History) { h.EvictedInRollback = fault.FrozenAfter >= s.lease })
 	}
 	s.server.Stop()
 	time.AfterFunc(fault.Lasts, func() {
@@ -115,11 +120,11 @@ func (s *striker) noteDeath(awayFor time.Duration) {
 }
 
 // noteUncleanExit hears of a death that may not be the striker's doing, and so may be too close to a rollback.
-func (s *striker) noteUncleanExit() {
+func (s *striker) noteUncleanExit(p *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noteDeath(0)
-	if time.Now().Before(s.afterRollback) {
+	if time.Now().Before(s.afterRollback) && slices.Contains(s.owners, p) {
 		s.recorder.update(func(h *model.History) { h.LostWithItsOwner = true })
 	}
 }

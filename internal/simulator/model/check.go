@@ -2,7 +2,6 @@ package model
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/holdfast/holdfast/internal/simulator/plan"
 )
@@ -49,15 +48,16 @@ func Check(p *plan.Plan, h *History) []Violation {
 	j.checkProcesses()
 	j.checkAcks()
 	j.checkPending()
-	if Excused(h) {
+	j.checkFailures()
+	j.checkInnocents()
+	if ExcuseOf(h) != NoExcuse {
 		return j.violations
 	}
 	if h.Unsettled != "" {
 		j.reportf(Progress, "%s", h.Unsettled)
 	}
-	j.checkFailures()
 	j.checkResults()
-	j.checkDeadLetters()
+	j.checkPoison()
 	j.checkKills()
 	j.checkFlow()
 	return j.violations
@@ -70,19 +70,33 @@ func HasAllResults(p *plan.Plan, h *History) bool {
 	return len(j.violations) == 0
 }
 
-// Excused reports whether the store has lost writes in one of the ways that the guarantees leave open.
-func Excused(h *History) bool {
-	return h.LostWithItsOwner || h.ended(NamedLoss)
+// Excuse is a way in which the guarantees allow a loss: the store has lost writes, and their owner cannot make them again.
+type Excuse string
+
+// The excuses.
+const (
+	NoExcuse     Excuse = ""
+	OwnerDied    Excuse = "their owner died"
+	OwnerEvicted Excuse = "their owner was evicted, and named the loss"
+)
+
+// ExcuseOf returns the reason, if there is one, for which the results of a history may be incomplete.
+func ExcuseOf(h *History) Excuse {
+	switch {
+	case h.LostWithItsOwner:
+		return OwnerDied
+	case h.EvictedInRollback && h.ended(NamedLoss):
+		return OwnerEvicted
+	}
+	return NoExcuse
 }
 
 func (j *judge) checkProcesses() {
-	outlastsLease := func(f plan.Fault) bool { return f.FrozenAfter >= j.plan.Settings.Lease }
-	mayLose := j.history.LostWithItsOwner || slices.ContainsFunc(j.plan.Faults, outlastsLease)
 	for _, p := range j.history.Processes {
 		switch {
 		case p.ReadyAfterLoss:
 			j.reportf(NoLoss, "%s ran on after a loss that nobody has accepted", p.Name)
-		case p.Outcome == NamedLoss && !mayLose:
+		case p.Outcome == NamedLoss && ExcuseOf(j.history) == NoExcuse:
 			j.reportf(NoLoss, "%s named a loss that it should have made up for: %s", p.Name, p.Error)
 		case p.Outcome == GaveUp && j.plan.Calm():
 			j.reportf(StopRepeatsNone, "%s gave up with no fault: %s", p.Name, p.Error)

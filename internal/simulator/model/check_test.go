@@ -93,6 +93,19 @@ func TestEachPlantedFaultBreaksItsGuaranteeAlone(t *testing.T) {
 			h.Events[3].At = time.Minute + time.Second
 		}, nil},
 		{"a loss with no excuse", func(h *History) { h.Processes = []Process{{Outcome: NamedLoss}} }, []Guarantee{NoLoss}},
+		{"a loss that an evicted owner names", func(h *History) {
+			h.EvictedInRollback = true
+			h.Processes = []Process{{Outcome: NamedLoss}}
+			h.Events = slices.Delete(h.Events, 4, 5)
+		}, nil},
+		{"a loss that it keeps silent about", func(h *History) {
+			h.EvictedInRollback = true
+			h.Events = slices.Delete(h.Events, 4, 5)
+		}, []Guarantee{NoLoss}},
+		{"an innocent dead letter beside a loss that is allowed", func(h *History) {
+			h.LostWithItsOwner = true
+			h.Dead = []DeadLetter{{Tuple: first}}
+		}, []Guarantee{PoisonAlone}},
 		{"a start after a loss", func(h *History) { h.Processes = []Process{{Outcome: Clean, ReadyAfterLoss: true}} }, []Guarantee{NoLoss}},
 	}
 	for _, test := range tests {

@@ -46,17 +46,23 @@ func (j *judge) explainsCause(f Failure) bool {
 	return false
 }
 
-// checkDeadLetters demands that the poison messages are dead, and no others.
-func (j *judge) checkDeadLetters() {
-	dead := map[int]bool{}
+// checkInnocents demands that only poison messages are dead.
+func (j *judge) checkInnocents() {
 	for _, letter := range j.history.Dead {
-		dead[letter.Tuple.Message] = true
 		if letter.Tuple.Key != plan.PoisonKey {
 			j.reportf(PoisonAlone, "the innocent %+v of %s is a dead letter: %s", letter.Tuple, letter.Source, letter.Error)
 		}
 	}
+}
+
+// checkPoison demands that each poison message is dead.
+func (j *judge) checkPoison() {
 	if j.history.StartedOver {
 		return // A new run clears the dead letters of the last.
+	}
+	dead := map[int]bool{}
+	for _, letter := range j.history.Dead {
+		dead[letter.Tuple.Message] = true
 	}
 	accepted := j.history.messagesWith(Confirmed, Delivered)
 	for _, poison := range j.plan.Poisons {

@@ -24,8 +24,10 @@ type History struct {
 	Struck map[plan.FaultKind]bool
 	// HealedAt is when the last of them was over.
 	HealedAt time.Duration
-	// LostWithItsOwner says that a worker died so close to a rollback that the guarantees allow a loss.
+	// LostWithItsOwner says that a worker which was running at a rollback died before it can have made up for that.
 	LostWithItsOwner bool
+	// EvictedInRollback says that a worker was frozen from a rollback until after its lease. It may then name a loss.
+	EvictedInRollback bool
 	// StartedOver says that a bounded run was begun again, as it is by a worker that starts after its end.
 	StartedOver bool
 	// Unsettled, if set, says how the group had failed to come to rest when its time was up.

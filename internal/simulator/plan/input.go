@@ -35,11 +35,17 @@ func (p *Plan) drawInput(d dice, spout *Node) {
 		if p.Theme == Retries {
 			partitions = 6
 		}
+		if p.Theme == Trials {
+			partitions = d.between(2, 4)
+		}
 	}
 	spout.Grows = spout.Form == Reader && !p.Bounded && !p.Timed
 	size := pick(d, 12, 60, mostMessages)/partitions + 1
 	if p.Theme == Crashes || p.Theme == Retries {
 		size = mostMessages/partitions + 1
+	}
+	if p.Theme == Trials {
+		size = d.between(5, 8) // A trial of so few is run again one by one, each for as long as the slow sink takes.
 	}
 	if p.InputLasts == longInput {
 		size = int(longInput / steadyEvery)

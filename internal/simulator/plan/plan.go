@@ -81,6 +81,10 @@ func Draw(seed uint64) *Plan {
 	if p.Theme == Crashes {
 		p.InputLasts = pick(d, longInput, faultsWithin, backlog)
 	}
+	if p.Theme == Trials {
+		p.InputLasts = backlog
+		p.Settings.MaxPending = 1 << 18
+	}
 	if p.Theme == Retries {
 		// With less room, partitions would wait for each other for as long as a drain may take.
 		p.Settings.MaxPending = max(p.Settings.MaxPending, 32)
@@ -95,6 +99,9 @@ func (p *Plan) drawWorkers(d dice) {
 	count := pick(d, 1, 2, 2, 3, 3, 4, MaxWorkers)
 	if p.Theme == Retries {
 		count = d.between(1, 2) // A hand-over then moves half of all partitions.
+	}
+	if p.Theme == Trials {
+		count = 1 // Only the partitions of one worker wait for each other's trials.
 	}
 	if p.Has(Collect) {
 		count = 1 // A result that is gathered in memory cannot be shared.

@@ -16,6 +16,8 @@ const (
 	Killer    Theme = "a killer"
 	// Crashes are caused by no message.
 	Crashes Theme = "crashes"
+	// Trials are cut short by crashes, so that the partitions of one worker take turns with single messages.
+	Trials Theme = "trials"
 	// Retries are under way while partitions are handed over.
 	Retries Theme = "retries"
 	Mixed   Theme = "mixed"
@@ -32,8 +34,10 @@ func drawTheme(d dice) Theme {
 		return Rollbacks
 	case share < 55:
 		return Killer
-	case share < 70:
+	case share < 67:
 		return Crashes
+	case share < 70:
+		return Trials
 	case share < 77:
 		return Retries
 	}
@@ -41,7 +45,7 @@ func drawTheme(d dice) Theme {
 }
 
 // leadsToProbation reports whether the workers are likely to die several times in a row.
-func (t Theme) leadsToProbation() bool { return t == Killer || t == Crashes }
+func (t Theme) leadsToProbation() bool { return t == Killer || t == Crashes || t == Trials }
 
 // drawFaults draws the schedule.
 func (p *Plan) drawFaults(d dice) {
@@ -66,6 +70,8 @@ func (p *Plan) drawFaults(d dice) {
 		p.drawSome(d, d.between(0, 2), all)
 	case Crashes:
 		p.drawCrashes(d)
+	case Trials:
+		p.drawCrashesInTrials(d)
 	case Retries:
 		p.drawRetries(d)
 	case Mixed:
@@ -88,6 +94,16 @@ func (p *Plan) drawCrashes(d dice) {
 	for i := range pick(d, 3, 4, 5, 5) {
 		at += d.upTo(time.Second)
 		p.Faults = append(p.Faults, Fault{Kind: Crash, At: at, Target: (first + i) % len(p.Workers)})
+	}
+}
+
+// drawCrashesInTrials kills each process before the slow sink is done with its first tuples. The
+// third crash begins an isolation, and each of the next two narrows the trial that it meets.
+func (p *Plan) drawCrashesInTrials(d dice) {
+	var at time.Duration
+	for range 5 {
+		at += SlowSink*2/3 + d.upTo(SlowSink/4)
+		p.Faults = append(p.Faults, Fault{Kind: Crash, At: at})
 	}
 }
 

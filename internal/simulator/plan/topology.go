@@ -60,6 +60,8 @@ func (n *Node) slowDown(latency time.Duration) {
 // spoutForms returns the forms from which the spouts are chosen.
 func (p *Plan) spoutForms(d dice) []Form {
 	switch {
+	case p.Theme == Trials && !p.Bounded:
+		return []Form{Func, Seekable} // These have all their partitions from the start.
 	case p.Bounded && d.chance(0.25):
 		// A worker that starts after the end begins a new run. That must get all of the input, or none.
 		return []Form{Func}
