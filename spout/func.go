@@ -59,8 +59,10 @@ func (c *Cursor[T]) Position() uint64 { return c.start }
 
 // Emit is like [Out.Emit]. Next is the position at which reading would resume
 // after v, and must rise with each message.
+//
+//go:noinline
 func (c *Cursor[T]) Emit(ctx context.Context, v T, next uint64) error {
-	// This is Partition.Emit spelled out. A call of that would be too long to inline, and cost a copy of each value.
+	// This is Partition.Emit spelled out. A call of that would cost a copy of each value, and so would inlining.
 	_, err := c.partition.entrance.Emit(ctx, &v, "", next, "")
 	return err
 }

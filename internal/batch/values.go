@@ -23,6 +23,18 @@ type Values interface {
 // Column is the values of a batch. Its methods are compiled for each type of tuple, so they are few and short.
 type Column[T any] struct{ Items []T }
 
+// Append appends the value that v points to. The built-in would copy a struct to the stack first, and the
+// processor stalls when it reads that copy back.
+func Append[T any](items []T, v *T) []T {
+	n := len(items)
+	if n == cap(items) {
+		return append(items, *v)
+	}
+	items = items[:n+1]
+	items[n] = *v
+	return items
+}
+
 // NewBatch implements [Values].
 func (*Column[T]) NewBatch() *Batch {
 	// Both parts are written for each tuple. Together they fill two cache lines, which no other batch shares.
@@ -39,7 +51,7 @@ func (*Column[T]) NewBatch() *Batch {
 func (c *Column[T]) At(i int) any { return &c.Items[i] }
 
 // Add implements [Values].
-func (c *Column[T]) Add(v any) { c.Items = append(c.Items, *v.(*T)) }
+func (c *Column[T]) Add(v any) { c.Items = Append(c.Items, v.(*T)) }
 
 // Extend implements [Values].
 func (c *Column[T]) Extend() any {

@@ -89,7 +89,7 @@ func (e *Emitter[T]) Emit(task int, v *T) {
 		b := o.batches[lane]
 		addEdge(b, p, p.Edge(o.id))
 		column := b.Values.(*batch.Column[T])
-		column.Items = append(column.Items, *v)
+		column.Items = batch.Append(column.Items, v)
 		b.Bytes += s.strings.Bytes(unsafe.Pointer(v))
 		if s.size != nil {
 			b.Bytes += s.size(&column.Items[len(column.Items)-1])

@@ -5,6 +5,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 )
@@ -69,7 +70,7 @@ func (e *Entrance[T]) Emit(ctx context.Context, v *T, label string, offset uint6
 		return 0, err
 	}
 	c := gathered.(*typedColumn[T])
-	c.values = append(c.values, *v)
+	c.values = batch.Append(c.values, v)
 	if e.weighs || bytes > core.MaxMessageBytes {
 		return e.commitWeighed(&m, c)
 	}

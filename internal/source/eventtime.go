@@ -49,7 +49,9 @@ func (c *eventClock) moveTo(offset uint64) {
 // stamp gives the next message its horizon, and reports whether its time is plausible.
 // A time that is ahead of the worker's clock moves the horizon only as far as that clock would.
 func (c *eventClock) stamp(at core.Time, offset uint64, lateness time.Duration) (_ core.Stamp, plausible bool) {
-	c.moveTo(offset)
+	if c.sections != nil {
+		c.moveTo(offset)
+	}
 	stamp := core.Stamp{Time: at, Horizon: c.horizon}
 	if at > c.now {
 		c.now = core.Now()

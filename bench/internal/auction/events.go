@@ -56,31 +56,33 @@ func generate(n int64) Event {
 	forAuction := int64(random >> 16 & 0xFFFF)
 	forRest := int64(random >> 32)
 	round := n / eventsPerRound
-	e := Event{
-		Kind:     bid,
+	who := round / 100 * 100
+	if other := max(0, round-forWho/4%1000); forWho%4 == 0 {
+		who = other
+	}
+	newestAuction := (round+1)*auctionsPerRound - 1
+	id := newestAuction / 100 * 100
+	if other := max(0, newestAuction-forAuction/2%100); forAuction%2 == 0 {
+		id = other
+	}
+	kind := int32(bid)
+	switch slot := n % eventsPerRound; {
+	case slot == 0:
+		kind = person
+		id = round
+	case slot <= auctionsPerRound:
+		kind = auction
+		id = round*auctionsPerRound + slot - 1
+	}
+	return Event{
+		Kind:     kind,
 		Category: int32(10 + forRest%5),
-		Who:      round / 100 * 100,
+		ID:       id,
+		Who:      who,
 		Price:    100 + forRest%1_000_000,
 		MS:       firstMilli + n/eventsPerMilli,
 		Place:    places[forRest%6],
 	}
-	if forWho%4 == 0 {
-		e.Who = max(0, round-forWho/4%1000)
-	}
-	newestAuction := (round+1)*auctionsPerRound - 1
-	switch slot := n % eventsPerRound; {
-	case slot == 0:
-		e.Kind = person
-		e.ID = round
-	case slot <= auctionsPerRound:
-		e.Kind = auction
-		e.ID = round*auctionsPerRound + slot - 1
-	case forAuction%2 != 0:
-		e.ID = newestAuction / 100 * 100
-	default:
-		e.ID = max(0, newestAuction-forAuction/2%100)
-	}
-	return e
 }
 
 // Events returns a bounded source of the first n events, which are dealt in turn to some partitions.
