@@ -2,8 +2,6 @@ package acker
 
 import (
 	"iter"
-	"math"
-	"math/bits"
 
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -25,45 +23,41 @@ const (
 	Failed
 )
 
+// Range is Len tags that count up from First.
+type Range struct {
+	First uint64
+	Len   int
+}
+
 // A root holds, from its lowest bit, a slot, that slot's generation, and a
 // shard. The bits above are left for the worker.
 const (
 	slotBits       = 24
 	generationBits = 22
+	generationMask = 1<<generationBits - 1
 	shardShift     = slotBits + generationBits
 	maxShards      = 64
-	pageSlots      = 1024
-	groupSlots     = 64
 
 	// MaxTrees is how many trees one ledger can track at a time.
-	MaxTrees = 1<<slotBits - pageSlots
+	MaxTrees = 1<<slotBits - 1024
 )
 
-// The bits of slot.flags above the generation.
-const (
-	generationMask = 1<<generationBits - 1
-	failedFlag     = 1 << generationBits
-	missedFlag     = failedFlag << 1
-	liveFlag       = missedFlag << 1
-)
+func groupOf(root tuple.Root) int { return int(root & (1<<slotBits - 1) / groupSlots) }
 
-// slot is one tree, in 24 bytes.
-type slot struct {
-	edges    uint64
-	tag      uint64
-	deadline Tick
-	flags    uint32
-}
+func slotOf(root tuple.Root) uint { return uint(root % groupSlots) }
+
+func generationOf(root tuple.Root) uint32 { return uint32(root>>slotBits) & generationMask }
+
+// sparseTrees is how few trees a group must have left before its free slots are used again.
+const sparseTrees = groupSlots / 4
 
 // Ledger tracks trees. A root names its slot and the slot's generation, so a
 // lookup is an index and an ack for a tree that has ended changes nothing.
 // The zero Ledger is empty. It is not safe for concurrent use.
 type Ledger struct {
-	pages []*[pageSlots]slot // pages, so that growth neither copies nor overshoots
-	// free has a word for each group of slots, with a bit for each that is free. roomy lists the groups that have
-	// such a bit. Trees that are opened together so get neighbouring slots, and share their cache lines.
-	free  []uint64
-	roomy []uint32
+	groups []*group
+	// roomy lists the groups in which trees are opened, from its end.
+	roomy []int
 	trees int
 	shard tuple.Root
 }
@@ -80,63 +74,54 @@ func (l *Ledger) Open(tag, edges uint64, deadline Tick) tuple.Root {
 }
 
 // openAll is [Pool.Open] for one ledger.
-func (l *Ledger) openAll(tag uint64, trees []tuple.Anchor, deadline Tick) {
+func (l *Ledger) openAll(firstTag uint64, trees []tuple.Anchor, deadline Tick) {
 	for done := 0; done < len(trees); {
 		if len(l.roomy) == 0 {
-			l.grow()
+			l.makeRoom()
 		}
-		done += l.openInGroup(tag+uint64(done), trees[done:], deadline)
+		index := l.roomy[len(l.roomy)-1]
+		g := l.groups[index]
+		done += g.open(l.base(index), firstTag+uint64(done), trees[done:], deadline)
+		if g.live.count() == groupSlots {
+			g.listed = false
+			l.roomy = l.roomy[:len(l.roomy)-1]
+		}
 	}
+	l.trees += len(trees)
 }
 
-// openInGroup opens as many trees as the last roomy group has room for, and returns their number.
-func (l *Ledger) openInGroup(tag uint64, trees []tuple.Anchor, deadline Tick) (n int) {
-	group := uint64(l.roomy[len(l.roomy)-1])
-	first := group * groupSlots
-	slots := (*[groupSlots]slot)(l.pages[first/pageSlots][first%pageSlots:])
-	free := l.free[group]
-	for ; free != 0 && n < len(trees); n++ {
-		i := uint64(bits.TrailingZeros64(free)) % groupSlots
-		free &= free - 1
-		s := &slots[i]
-		s.edges = trees[n].Edge
-		s.tag = tag + uint64(n)
-		s.deadline = deadline
-		s.flags = max((s.flags+1)&generationMask, 1) | liveFlag
-		trees[n].Root = l.root(first+i, s)
+// makeRoom adds a group. Once there can be no more, it lists each that has a free slot.
+func (l *Ledger) makeRoom() {
+	if len(l.groups) < MaxTrees/groupSlots {
+		l.groups = append(l.groups, new(group))
+		l.list(len(l.groups) - 1)
+		return
 	}
-	l.free[group] = free
-	if free == 0 {
-		l.roomy = l.roomy[:len(l.roomy)-1]
+	for index, g := range l.groups {
+		if g.live.count() < groupSlots {
+			l.list(index)
+		}
 	}
-	l.trees += n
-	return n
-}
-
-func (l *Ledger) grow() {
-	slots := l.slots()
-	if slots == MaxTrees {
+	if len(l.roomy) == 0 {
 		panic("acker: too many open trees")
 	}
-	if slots%pageSlots == 0 {
-		l.pages = append(l.pages, new([pageSlots]slot))
-	}
-	l.roomy = append(l.roomy, uint32(len(l.free)))
-	l.free = append(l.free, math.MaxUint64)
 }
 
-func (l *Ledger) slots() uint64 { return uint64(len(l.free)) * groupSlots }
+func (l *Ledger) list(index int) {
+	l.groups[index].listed = true
+	l.roomy = append(l.roomy, index)
+}
 
 // Ack XORs edges into a tree: those of an acked tuple and of its children. If
 // that was the last of them, the tree ends, and Ack returns its tag and the
 // state that it ended in. Otherwise the state is Unknown.
 func (l *Ledger) Ack(a tuple.Anchor) (tag uint64, ended State) {
-	s := l.find(a.Root)
-	if s == nil || !s.ack(a.Edge) {
-		return 0, Unknown
+	if g := l.group(a.Root); g != nil {
+		if _, zero := g.ack([]tuple.Anchor{a}); zero != 0 {
+			return l.Forget(a.Root)
+		}
 	}
-	l.release(a.Root, s)
-	return s.tag, s.state()
+	return 0, Unknown
 }
 
 // Fail gives a tree its verdict, and returns its tag and its state before. The
@@ -144,15 +129,15 @@ func (l *Ledger) Ack(a tuple.Anchor) (tag uint64, ended State) {
 func (l *Ledger) Fail(root tuple.Root) (tag uint64, before State) {
 	tag, before = l.Lookup(root)
 	if before == Pending {
-		l.find(root).flags |= failedFlag
+		l.group(root).failed |= only(slotOf(root))
 	}
 	return tag, before
 }
 
 // Lookup returns a tree's tag and state.
 func (l *Ledger) Lookup(root tuple.Root) (tag uint64, state State) {
-	if s := l.find(root); s != nil {
-		return s.tag, s.state()
+	if g := l.find(root); g != nil {
+		return g.factsOf(slotOf(root)).tag, g.state(slotOf(root))
 	}
 	return 0, Unknown
 }
@@ -160,20 +145,29 @@ func (l *Ledger) Lookup(root tuple.Root) (tag uint64, state State) {
 // Forget ends a tree whose tuples will not come back, and returns its tag and
 // its state before.
 func (l *Ledger) Forget(root tuple.Root) (tag uint64, before State) {
-	if s := l.find(root); s != nil {
-		l.release(root, s)
-		return s.tag, s.state()
+	tag, before = l.Lookup(root)
+	if before != Unknown {
+		l.release(groupOf(root), only(slotOf(root)))
 	}
-	return 0, Unknown
+	return tag, before
 }
 
 // Overdue yields the trees whose deadline is not after now.
 func (l *Ledger) Overdue(now Tick) iter.Seq[tuple.Root] {
+	due := func(deadline Tick) bool { return int32(now-deadline) >= 0 }
 	return func(yield func(tuple.Root) bool) {
-		for index := uint64(0); index < l.slots() && l.Len() > 0; index++ {
-			s := l.slot(index)
-			if s.flags&liveFlag != 0 && int32(now-s.deadline) >= 0 && !yield(l.root(index, s)) {
-				return
+		for index := 0; index < len(l.groups) && l.trees > 0; index++ {
+			g := l.groups[index]
+			rest := g.live
+			if !due(g.shared.deadline) {
+				rest &^= g.together
+			}
+			for ; rest != 0; rest = rest.rest() & g.live {
+				tree := g.factsOf(rest.first())
+				root := l.base(index) | tuple.Root(tree.generation)<<slotBits | tuple.Root(rest.first())
+				if due(tree.deadline) && !yield(root) {
+					return
+				}
 			}
 		}
 	}
@@ -181,58 +175,50 @@ func (l *Ledger) Overdue(now Tick) iter.Seq[tuple.Root] {
 
 // Extend gives a tree a new deadline.
 func (l *Ledger) Extend(root tuple.Root, deadline Tick) {
-	if s := l.find(root); s != nil {
-		s.deadline = deadline
-		s.flags &^= missedFlag
+	if g := l.find(root); g != nil {
+		g.separate()
+		g.own[slotOf(root)].deadline = deadline
+		g.missed &^= only(slotOf(root))
 	}
 }
 
 // Miss records that no tuple of a tree could be found. It reports whether that
 // is the second time in a row, with no ack or extension in between.
 func (l *Ledger) Miss(root tuple.Root) (lost bool) {
-	if s := l.find(root); s != nil {
-		lost = s.flags&missedFlag != 0
-		s.flags |= missedFlag
+	if g := l.find(root); g != nil {
+		lost = g.missed.has(slotOf(root))
+		g.missed |= only(slotOf(root))
 	}
 	return lost
 }
 
-func (l *Ledger) slot(index uint64) *slot { return &l.pages[index/pageSlots][index%pageSlots] }
+// base returns the part of a root that names a group.
+func (l *Ledger) base(index int) tuple.Root { return l.shard | tuple.Root(index)*groupSlots }
 
-func (l *Ledger) root(index uint64, s *slot) tuple.Root {
-	return l.shard | tuple.Root(s.flags&generationMask)<<slotBits | tuple.Root(index)
-}
-
-func (l *Ledger) find(root tuple.Root) *slot {
-	page := slotIndex(root) / pageSlots
-	if page >= uint64(len(l.pages)) {
-		return nil
+// group returns the group that a root names, or nil.
+func (l *Ledger) group(root tuple.Root) *group {
+	if index := groupOf(root); index < len(l.groups) {
+		return l.groups[index]
 	}
-	s := &l.pages[page][root%pageSlots]
-	if s.flags&(generationMask|liveFlag) != uint32(root>>slotBits)&generationMask|liveFlag {
-		return nil
+	return nil
+}
+
+// find returns the group of a tree, or nil if the tree is not tracked.
+func (l *Ledger) find(root tuple.Root) *group {
+	if g := l.group(root); g != nil && g.of(root).has(slotOf(root)) {
+		return g
 	}
-	return s
+	return nil
 }
 
-// release frees the slot of a tree.
-func (l *Ledger) release(root tuple.Root, s *slot) {
-	s.flags &^= liveFlag
-	group := slotIndex(root) / groupSlots
-	if l.free[group] == 0 {
-		l.roomy = append(l.roomy, uint32(group))
+// release frees the slots of some live trees of a group.
+func (l *Ledger) release(index int, trees slots) {
+	g := l.groups[index]
+	g.live &^= trees
+	g.failed &^= trees
+	g.missed &^= trees
+	l.trees -= trees.count()
+	if !g.listed && g.live.count() <= sparseTrees {
+		l.list(index)
 	}
-	l.free[group] |= 1 << (root % groupSlots)
-	l.trees--
 }
-
-// ack XORs edges into the tree, and reports whether they were its last.
-func (s *slot) ack(edges uint64) (last bool) {
-	s.edges ^= edges
-	s.flags &^= missedFlag
-	return s.edges == 0
-}
-
-func (s *slot) state() State { return Pending + State(s.flags/failedFlag&1) }
-
-func slotIndex(root tuple.Root) uint64 { return uint64(root) & (1<<slotBits - 1) }

@@ -33,6 +33,9 @@ type Config struct {
 	// Completed hears the tags of trees whose every tuple was acked. It must
 	// not keep the slice.
 	Completed func(tags []uint64)
+	// CompletedRanges, if set, is called in place of Completed. Trees that are opened
+	// together and complete in order then cost one range, and not a tag each.
+	CompletedRanges func(ranges []Range)
 	// Failed hears of a tree that was failed or that timed out.
 	Failed func(root tuple.Root, tag uint64, cause error)
 	// Drained, if set, hears that a failed tree is no longer tracked.
@@ -60,7 +63,8 @@ type Pool struct {
 type shard struct {
 	mu        sync.Mutex
 	ledger    Ledger
-	completed []uint64
+	completed []Range
+	tags      []uint64
 	stats     ShardStats
 	_         [64]byte // keeps the next shard's lock off this cache line
 }
@@ -97,27 +101,50 @@ func (p *Pool) Ack(acks ...tuple.Anchor) {
 func (p *Pool) ackRun(acks []tuple.Anchor) (n int) {
 	s := p.lock(acks[0].Root)
 	defer s.mu.Unlock()
-	completed := s.completed[:0]
-	for run := acks[0].Root >> shardShift; n < len(acks) && acks[n].Root>>shardShift == run; n++ {
-		// This is Ledger.Ack, whose steps are short enough to be inlined although the whole is not.
-		root := acks[n].Root
-		tree := s.ledger.find(root)
-		if tree == nil || !tree.ack(acks[n].Edge) {
-			continue
-		}
-		s.ledger.release(root, tree)
-		if tree.state() == Failed {
-			p.drained(root, tree.tag)
-		} else {
-			completed = append(completed, tree.tag)
-		}
+	s.completed = s.completed[:0]
+	for shard := acks[0].Root >> shardShift; n < len(acks) && acks[n].Root>>shardShift == shard; {
+		n += p.ackGroup(s, acks[n:])
 	}
-	s.completed = completed
-	if len(completed) > 0 {
-		s.stats.Completed += int64(len(completed))
-		p.config.Completed(completed)
+	if len(s.completed) > 0 {
+		p.complete(s)
 	}
 	return n
+}
+
+// ackGroup applies the leading acks of trees that were opened together, and returns their number.
+func (p *Pool) ackGroup(s *shard, acks []tuple.Anchor) (n int) {
+	first := acks[0].Root
+	g := s.ledger.group(first)
+	if g == nil {
+		return 1
+	}
+	n, ended := g.ack(acks)
+	if ended == 0 {
+		return n
+	}
+	s.completed = g.appendTags(s.completed, ended&^g.failed)
+	s.stats.Completed += int64((ended &^ g.failed).count())
+	for failed := ended & g.failed; failed != 0; failed = failed.rest() {
+		i := failed.first()
+		p.drained(first&^(groupSlots-1)|tuple.Root(i), g.factsOf(i).tag)
+	}
+	s.ledger.release(groupOf(first), ended)
+	return n
+}
+
+// complete reports the trees that a locked shard has just seen complete.
+func (p *Pool) complete(s *shard) {
+	if p.config.CompletedRanges != nil {
+		p.config.CompletedRanges(s.completed)
+		return
+	}
+	s.tags = s.tags[:0]
+	for _, r := range s.completed {
+		for n := range r.Len {
+			s.tags = append(s.tags, r.First+uint64(n))
+		}
+	}
+	p.config.Completed(s.tags)
 }
 
 // Fail fails a tree, unless it has had its verdict. The tree is tracked until
@@ -183,11 +210,8 @@ func (p *Pool) Tags(anchors []tuple.Anchor, tags []uint64, visit func(lo, hi int
 	for lo := 0; lo < len(anchors); {
 		s := p.lock(anchors[lo].Root)
 		hi := lo
-		for run := anchors[lo].Root >> shardShift; hi < len(anchors) && anchors[hi].Root>>shardShift == run; hi++ {
-			tags[hi] = NotPending
-			if tree := s.ledger.find(anchors[hi].Root); tree != nil && tree.state() == Pending {
-				tags[hi] = tree.tag
-			}
+		for shard := anchors[lo].Root >> shardShift; hi < len(anchors) && anchors[hi].Root>>shardShift == shard; {
+			hi += s.ledger.group(anchors[hi].Root).pendingTags(anchors[hi:], tags[hi:])
 		}
 		visit(lo, hi)
 		s.mu.Unlock()
@@ -231,7 +255,7 @@ func (p *Pool) Wipe(n uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for root := range s.ledger.Overdue(p.deadline()) {
-		s.ledger.find(root).edges = rand.Uint64()
+		s.ledger.find(root).edges[slotOf(root)] = rand.Uint64()
 	}
 }
 

@@ -83,7 +83,7 @@ func TestTheOracleCatchesABrokenEngine(t *testing.T) {
 		caught                       func(scenario.Result) bool
 	}{
 		"an acker that completes a tree at its first ack": {
-			"acker/ledger.go", "return s.edges == 0", "return true", "drop-tuples",
+			"acker/group.go", "if g.edges[i] == 0 {", "if true {", "drop-tuples",
 			func(r scenario.Result) bool { return r.EarlyAcks > 0 && r.Lost > 0 },
 		},
 		"a store that confirms segments and does not keep them": {

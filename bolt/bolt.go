@@ -52,22 +52,25 @@ func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O]
 		forward, _ := forwarder(outputs, reflect.TypeFor[I]()).(*flow.Emitter[O])
 		return func(s *loop.State) error {
 			values := s.Batch.Values.(*batch.Column[I]).Items
+			s.BeginBulk()
+			defer s.EndBulk()
 			for {
 				v := &values[s.Index]
 				result, err := convert(s.Context, *v)
-				switch {
-				case err != nil:
+				if err != nil {
 					return err
-				case forward != nil && isPartOf(unsafe.Pointer(&result), unsafe.Pointer(v)):
-					forward.Emit(noTask, &result)
-				default:
-					emit.Emit(noTask, &result)
 				}
+				to := emit
+				if forward != nil && isPartOf(unsafe.Pointer(&result), unsafe.Pointer(v)) {
+					to = forward
+				}
+				s.BeginEmit()
+				to.Emit(noTask, &result)
+				s.EndEmit()
 				if !s.More() {
 					return nil
 				}
-				s.Ack()
-				s.Next()
+				s.Index++
 			}
 		}
 	}))
@@ -81,16 +84,19 @@ func Filter[T any](keep func(ctx context.Context, v T) (bool, error)) Bolt[T, T]
 		emit := uncopied(outputs).(*flow.Emitter[T])
 		return func(s *loop.State) error {
 			values := s.Batch.Values.(*batch.Column[T]).Items
+			s.BeginBulk()
+			defer s.EndBulk()
 			for {
 				kept, err := keep(s.Context, values[s.Index])
 				if kept && err == nil {
+					s.BeginEmit()
 					emit.Emit(noTask, &values[s.Index])
+					s.EndEmit()
 				}
 				if err != nil || !s.More() {
 					return err
 				}
-				s.Ack()
-				s.Next()
+				s.Index++
 			}
 		}
 	}))
@@ -102,13 +108,14 @@ func Filter[T any](keep func(ctx context.Context, v T) (bool, error)) Bolt[T, T]
 func Sink[T any](handle func(ctx context.Context, v T) error) Bolt[T, None] {
 	return typed[T, None](sink(func(s *loop.State) error {
 		values := s.Batch.Values.(*batch.Column[T]).Items
+		s.BeginBulk()
+		defer s.EndBulk()
 		for {
 			err := handle(s.Context, values[s.Index])
 			if err != nil || !s.More() {
 				return err
 			}
-			s.Ack()
-			s.Next()
+			s.Index++
 		}
 	}))
 }

@@ -61,7 +61,7 @@ func (b *Batch) Single(i int) *Batch {
 
 // LineageOf returns the lineage of tuple i, or nil if the tuple has one tree and is not traced.
 func (b *Batch) LineageOf(i int) *Lineage {
-	if a := b.Anchors[i]; a.Root == 0 {
+	if a := &b.Anchors[i]; a.Root == 0 {
 		return b.Lineages[a.Edge]
 	}
 	return nil

@@ -25,14 +25,14 @@ type Column[T any] struct{ Items []T }
 
 // Append appends the value that v points to. The built-in would copy a struct to the stack first, and the
 // processor stalls when it reads that copy back.
-func Append[T any](items []T, v *T) []T {
-	n := len(items)
-	if n == cap(items) {
-		return append(items, *v)
+func Append[T any](items *[]T, v *T) {
+	n := len(*items)
+	if n == cap(*items) {
+		*items = append(*items, *v)
+		return
 	}
-	items = items[:n+1]
-	items[n] = *v
-	return items
+	*items = (*items)[:n+1]
+	(*items)[n] = *v
 }
 
 // NewBatch implements [Values].
@@ -51,7 +51,7 @@ func (*Column[T]) NewBatch() *Batch {
 func (c *Column[T]) At(i int) any { return &c.Items[i] }
 
 // Add implements [Values].
-func (c *Column[T]) Add(v any) { c.Items = Append(c.Items, v.(*T)) }
+func (c *Column[T]) Add(v any) { Append(&c.Items, v.(*T)) }
 
 // Extend implements [Values].
 func (c *Column[T]) Extend() any {

@@ -50,7 +50,7 @@ func (l *backlog) pop(limit int, spare *spares) *batch.Batch {
 	l.taken += uint64(b.Len())
 	l.bytes -= b.Bytes
 	if l.offset == head.Len() {
-		l.batches = slices.Delete(l.batches, 0, 1)
+		l.dropHead()
 		l.offset = 0
 		if b != head {
 			spare.put(head)
@@ -60,6 +60,16 @@ func (l *backlog) pop(limit int, spare *spares) *batch.Batch {
 		l.bytes = 0 // the shares of a split batch are rounded
 	}
 	return b
+}
+
+// dropHead shifts a short list, which so needs no allocation, and advances in a long one.
+func (l *backlog) dropHead() {
+	if len(l.batches) <= 2*pace.QueueBatches {
+		l.batches = slices.Delete(l.batches, 0, 1)
+		return
+	}
+	l.batches[0] = nil
+	l.batches = l.batches[1:]
 }
 
 // spares keeps a bounded number of empty batches for reuse.

@@ -60,7 +60,7 @@ func Custom(choose func(v any, tasks int) int) Grouping {
 func (g Grouping) Shuffled() bool { return g.spread == anyTask }
 
 // needsPointer reports whether the grouping is one that only [Outlets.Emit] carries out.
-func (g Grouping) needsPointer() bool { return g.spread == allTasks || g.spread == chosenTask }
+func (g *Grouping) needsPointer() bool { return g.spread == allTasks || g.spread == chosenTask }
 
 // NoTask is the task of an emit that names none.
 const NoTask = -1

@@ -30,10 +30,13 @@ type Outlets struct {
 type outlet struct {
 	route
 	table   *Table
-	shuffle int            // the lane that has the turn
-	batches []*batch.Batch // by lane
-	limit   int            // the tuples in a full batch
-	pushed  atomic.Int64   // tuples, since the last call of Work
+	shuffle int // the lane that has the turn
+	// batches has one for each lane that has had a tuple since the last flush, and used lists those lanes.
+	batches []*batch.Batch
+	used    []int
+	spare   []*batch.Batch
+	limit   int          // the tuples in a full batch
+	pushed  atomic.Int64 // tuples, since the last call of Work
 }
 
 // NewOutlets returns outlets whose emits are anchored to whatever *parent is at
@@ -61,10 +64,7 @@ func (s *Outlets) useTables() {
 		}
 		o.table = table
 		o.shuffle = table.tasks
-		o.batches = o.batches[:0]
-		for range table.lanes {
-			o.batches = append(o.batches, o.queue.NewBatch())
-		}
+		o.batches = make([]*batch.Batch, len(table.lanes))
 	}
 }
 
@@ -85,11 +85,11 @@ func (s *Outlets) Emit(task int, v any) {
 func (s *Outlets) emitAlong(o *outlet, task int, v any) {
 	p := s.parent
 	lo, hi := o.shuffle, o.shuffle+1
-	if !o.grouping.Shuffled() {
+	if o.grouping.spread != anyTask {
 		lo, hi = o.lanes(o.table, v, task)
 	}
 	for lane := lo; lane < hi; lane++ {
-		b := o.batches[lane]
+		b := o.batch(lane)
 		if to := o.destination(lane - lo); p.Root == 0 {
 			addLineage(b, batch.Join(to, p))
 		} else {
@@ -100,6 +100,25 @@ func (s *Outlets) emitAlong(o *outlet, task int, v any) {
 			s.pushAndWait(o, lane)
 		}
 	}
+}
+
+// batch returns the batch that gathers the tuples of a lane.
+func (o *outlet) batch(lane int) *batch.Batch {
+	if b := o.batches[lane]; b != nil {
+		return b
+	}
+	return o.begin(lane)
+}
+
+func (o *outlet) begin(lane int) *batch.Batch {
+	if last := len(o.spare) - 1; last >= 0 {
+		o.batches[lane] = o.spare[last]
+		o.spare = o.spare[:last]
+	} else {
+		o.batches[lane] = o.queue.NewBatch()
+	}
+	o.used = append(o.used, lane)
+	return o.batches[lane]
 }
 
 func (o *outlet) filled(b *batch.Batch) bool {
@@ -137,11 +156,14 @@ func (s *Outlets) Flush() {
 	full := make([]Lane, 0, 8)
 	for i := range s.outlets {
 		o := &s.outlets[i]
-		for lane, b := range o.batches {
-			if b.Len() > 0 && o.push(lane) {
+		for _, lane := range o.used {
+			if o.batches[lane].Len() > 0 && o.push(lane) {
 				full = append(full, o.table.lanes[lane])
 			}
+			o.spare = append(o.spare, o.batches[lane])
+			o.batches[lane] = nil
 		}
+		o.used = o.used[:0]
 		o.table.Release()
 	}
 	for _, lane := range full {

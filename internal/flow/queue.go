@@ -248,8 +248,9 @@ func (q *Queue) Census(found func(root tuple.Root, task, index int)) {
 	}
 	for task, r := range q.tasks {
 		for i := 0; r.inHand != nil && i < r.inHand.Len(); i++ {
-			for _, a := range r.inHand.AnchorsOf(i) {
-				found(a.Root, task, i)
+			anchors := r.inHand.AnchorsOf(i)
+			for n := range anchors { // the task may be writing their edges
+				found(anchors[n].Root, task, i)
 			}
 		}
 	}

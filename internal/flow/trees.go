@@ -49,7 +49,7 @@ func (s *Outlets) emitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, ad
 		}
 		for i := range s.outlets {
 			o := &s.outlets[i]
-			b := o.batches[o.shuffle]
+			b := o.batch(o.shuffle)
 			add(b.Values, lo, hi)
 			b.Bytes += (hi - lo) * bytesEach
 			b.Anchors = append(b.Anchors, trees[lo:hi]...)
@@ -66,7 +66,7 @@ func (s *Outlets) emitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, ad
 
 // room returns how many values of some size fill the batch of a shuffled subscriber, and at least one.
 func (o *outlet) room(bytesEach int) int {
-	b := o.batches[o.shuffle]
+	b := o.batch(o.shuffle)
 	byBytes := (pace.MaxBatchBytes-b.Bytes)/max(bytesEach, 1) + 1
 	return max(min(o.limit-b.Len(), byBytes), 1)
 }

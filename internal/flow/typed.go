@@ -33,29 +33,33 @@ func EmitTrees[T any](s *Outlets, values []T, trees []tuple.Anchor, edge uint64,
 type Emitter[T any] struct {
 	// outlets is nil if every value goes to relay.
 	outlets *Outlets
-	keys    []typedKey[T] // by subscriber
+	first   *subscriber[T]
 	relay   func(task int, v any)
 	// slot is on the heap already, so that a pointer to a value in it costs no allocation.
 	slot T
 }
 
-// typedKey is the functions of a grouping. Text or number, which spare a call, are set if its key has their type.
-type typedKey[T any] struct {
+// subscriber is an outlet with the functions of its grouping. Text or number, which spare a call, are
+// set if its key has their type.
+type subscriber[T any] struct {
+	*outlet
 	hash   func(T) uint64
 	text   func(T) string
 	number func(T) int64
+	next   *subscriber[T]
 }
 
 // NewEmitter returns an emitter that does what [Outlets.Emit] does, but with fewer calls.
 //
 //go:noinline
 func NewEmitter[T any](s *Outlets) *Emitter[T] {
-	e := &Emitter[T]{outlets: s, keys: make([]typedKey[T], len(s.outlets)), relay: s.Emit}
-	for i := range e.keys {
-		grouping := &s.outlets[i].grouping
-		e.keys[i].hash, _ = grouping.hash.(func(T) uint64)
-		e.keys[i].text, _ = grouping.key.(func(T) string)
-		e.keys[i].number, _ = grouping.key.(func(T) int64)
+	e := &Emitter[T]{outlets: s, relay: s.Emit}
+	for i := len(s.outlets) - 1; i >= 0; i-- {
+		to := &subscriber[T]{outlet: &s.outlets[i], next: e.first}
+		to.hash, _ = to.grouping.hash.(func(T) uint64)
+		to.text, _ = to.grouping.key.(func(T) string)
+		to.number, _ = to.grouping.key.(func(T) int64)
+		e.first = to
 	}
 	return e
 }
@@ -71,31 +75,31 @@ func (e *Emitter[T]) Emit(task int, v *T) {
 		e.emitByRelay(task, v)
 		return
 	}
-	p := s.parent
-	p.Advance()
-	for i := range s.outlets {
-		o := &s.outlets[i]
-		lane := o.shuffle
-		switch key := &e.keys[i]; {
-		case key.text != nil:
-			lane = o.keyedLane(o.table, codec.HashText(key.text(*v)))
-		case key.number != nil:
-			lane = o.keyedLane(o.table, codec.Mix(uint64(key.number(*v))))
-		case key.hash != nil:
-			lane = o.hashedLane(o.table, key.hash(*v))
-		case !o.grouping.Shuffled():
-			lane = o.namedLane(o.table, task)
+	s.parent.Advance()
+	for to := e.first; to != nil; to = to.next {
+		var lane int
+		switch {
+		case to.grouping.spread == anyTask:
+			lane = to.shuffle
+		case to.text != nil:
+			lane = to.keyedLane(to.table, codec.HashText(to.text(*v)))
+		case to.number != nil:
+			lane = to.keyedLane(to.table, codec.Mix(uint64(to.number(*v))))
+		case to.hash != nil:
+			lane = to.hashedLane(to.table, to.hash(*v))
+		default:
+			lane = to.namedLane(to.table, task)
 		}
-		b := o.batches[lane]
-		addEdge(b, p, p.Edge(o.id))
+		b := to.batch(lane)
+		addEdge(b, s.parent, s.parent.Edge(to.id))
 		column := b.Values.(*batch.Column[T])
-		column.Items = batch.Append(column.Items, v)
+		batch.Append(&column.Items, v)
 		b.Bytes += s.strings.Bytes(unsafe.Pointer(v))
 		if s.size != nil {
 			b.Bytes += s.size(&column.Items[len(column.Items)-1])
 		}
-		if o.filled(b) {
-			s.pushAndWait(o, lane)
+		if to.filled(b) {
+			s.pushAndWait(to.outlet, lane)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Func calls a handler with tuple [State.Index], and with as many of the next as it may. The task
-// begins the first tuple, and settles the last, whose error Func returns. Every Func has this form:
+// begins the first tuple, and settles the last, whose error Func returns. A Func has this form:
 //
 //	for {
 //		err := handle(s.Context, values[s.Index])
@@ -24,6 +24,18 @@ import (
 //		}
 //		s.Ack()
 //		s.Next()
+//	}
+//
+// A loop that seldom emits, or never, has a form with less to do for each tuple:
+//
+//	s.BeginBulk()
+//	defer s.EndBulk()
+//	for {
+//		err := handle(s.Context, values[s.Index]) // an emit goes between s.BeginEmit and s.EndEmit
+//		if err != nil || !s.More() {
+//			return err
+//		}
+//		s.Index++
 //	}
 type Func func(s *State) error
 
@@ -44,6 +56,10 @@ type State struct {
 	Trees       *acker.Pool
 	// KnownFailures is the acker's count of failures when the tuples in hand were looked up.
 	KnownFailures uint64
+
+	// While bulk is set, the acks of the tuples from ungathered up to Index are their anchors in the batch.
+	bulk       bool
+	ungathered int
 }
 
 // Stale reports whether a tree has failed since the tuples in hand were looked up.
@@ -67,5 +83,41 @@ func (s *State) Fold(root tuple.Root, edges uint64) {
 		s.Acks[last].Edge ^= edges
 	} else {
 		s.Acks = append(s.Acks, tuple.Anchor{Root: root, Edge: edges})
+	}
+}
+
+// BeginBulk makes each tuple count as acked once Index has passed it.
+func (s *State) BeginBulk() {
+	s.bulk = true
+	s.ungathered = s.Index
+}
+
+// EndBulk gathers the acks of the tuples before the running one.
+func (s *State) EndBulk() {
+	s.Gather()
+	s.bulk = false
+}
+
+// Gather brings Acks up to date.
+func (s *State) Gather() {
+	if s.bulk {
+		s.Acks = append(s.Acks, s.Batch.Anchors[s.ungathered:s.Index]...)
+		s.ungathered = s.Index
+	}
+}
+
+// BeginEmit makes the running tuple the parent, unless the task has done so because the tuple has a lineage.
+func (s *State) BeginEmit() {
+	if a := s.Batch.Anchors[s.Index]; a.Root != 0 {
+		s.Parent.Reset(a)
+	}
+}
+
+// EndEmit adds the edges of the running tuple's children to its anchor, which is then its ack.
+// A tuple can make only one such emit, since its own edge is gone.
+func (s *State) EndEmit() {
+	if a := &s.Batch.Anchors[s.Index]; a.Root != 0 && s.Parent.Children != 0 {
+		a.Edge ^= s.Parent.Children
+		s.Parent.Children = 0
 	}
 }

@@ -174,7 +174,11 @@ func (m *model) complete(t *rapid.T) {
 		m.messages[seq].status = settled
 	}
 	for len(seqs) > 0 {
-		run := m.set.Find(seqs[0]).Extend(seqs)
+		consecutive := 1
+		for consecutive < len(seqs) && seqs[consecutive] == seqs[0]+uint64(consecutive) {
+			consecutive++
+		}
+		run := m.set.Find(seqs[0]).Extend(consecutive)
 		m.set.Settle(run)
 		seqs = seqs[run.Len():]
 	}

@@ -113,7 +113,7 @@ func (q *Queue) PickNew(r *Round, limit int, now time.Time) {
 	end := min(s.n, lo+limit)
 	q.backlog -= end - lo
 	for i := lo; i < end && int(s.open) < s.n; i++ {
-		if s.closed[i] {
+		if !s.IsOpen(i) {
 			q.pick(r, Span{s, lo, i}, now)
 			lo = i + 1
 		}

@@ -1,6 +1,7 @@
 package pending
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -14,13 +15,16 @@ type Segment struct {
 	Messages
 	first uint64
 
-	closed []bool // settled, or moved out
+	closed []byte // isClosed for each message that has settled, or has moved out
 	open   int32  // messages that are not closed
 	users  int32  // the set, the queue, and whoever has retained the segment; the last one frees it
 	// One of these is set. There may be a quarter of a million records, which must not pay for the other.
 	inWindow *inWindow
 	record   *Record
 }
+
+// isClosed is a byte and not a bool, so that package bytes can search for it.
+const isClosed = 1
 
 // inWindow is what only the segments of the window need.
 type inWindow struct {
@@ -55,7 +59,7 @@ func (s *Segment) Span(lo, hi int) Span { return Span{s, lo, hi} }
 func (s *Segment) All() Span { return Span{s, 0, s.n} }
 
 // IsOpen reports whether message i is still pending in this segment.
-func (s *Segment) IsOpen(i int) bool { return !s.closed[i] }
+func (s *Segment) IsOpen(i int) bool { return s.closed[i] != isClosed }
 
 // Open returns how many messages are still pending in this segment.
 func (s *Segment) Open() int { return int(s.open) }
@@ -127,16 +131,13 @@ func (m Span) Traces() []Trace {
 	return nil
 }
 
-// Extend grows a span of one message over the open ones after it, for as long as the numbers count up by one.
-// The first number stands for the span's message.
-func (m Span) Extend(numbers []uint64) Span {
-	closed := m.Segment.closed[m.Lo:]
-	limit := min(len(numbers), len(closed))
-	n := 1
-	for n < limit && numbers[n] == numbers[0]+uint64(n) && !closed[n] {
-		n++
+// Extend grows a span of one message over the open ones after it, up to a length.
+func (m Span) Extend(limit int) Span {
+	closed := m.Segment.closed[m.Lo:min(m.Lo+limit, m.Segment.n)]
+	m.Hi = m.Lo + len(closed)
+	if n := bytes.IndexByte(closed, isClosed); n >= 0 {
+		m.Hi = m.Lo + n
 	}
-	m.Hi = m.Lo + n
 	return m
 }
 

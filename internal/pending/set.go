@@ -120,7 +120,7 @@ func (s *Set) Admit(segment *Segment, horizon core.Time) (added int) {
 }
 
 func (s *Set) enter(segment *Segment) {
-	segment.closed = append(segment.closed[:0], make([]bool, segment.n)...)
+	segment.closed = append(segment.closed[:0], make([]byte, segment.n)...)
 	segment.open = int32(segment.n)
 	segment.users = 2 // the window, and the queue until it has passed the segment
 	if s.options.Timed {
@@ -160,7 +160,7 @@ func (s *Set) Settle(m Span) {
 	segment := m.Segment
 	closed := segment.closed[m.Lo:m.Hi]
 	for i := range closed {
-		closed[i] = true
+		closed[i] = isClosed
 	}
 	segment.open -= int32(len(closed))
 	if segment.open > 0 {
@@ -202,7 +202,7 @@ func (s *Set) MoveOut(from *Segment, i int, now time.Time) *Segment {
 
 // adopt adds a message that has a record.
 func (s *Set) adopt(seq uint64, message Messages, record *Record) *Segment {
-	own := &Segment{Messages: message, first: seq, record: record, closed: []bool{false}, open: 1, users: 1}
+	own := &Segment{Messages: message, first: seq, record: record, closed: []byte{0}, open: 1, users: 1}
 	s.memory.add(own)
 	s.records[seq] = own
 	s.peakRecords = max(s.peakRecords, len(s.records))

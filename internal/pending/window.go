@@ -32,7 +32,7 @@ func (w *window) find(seq uint64) (_ Span, found bool) {
 	}
 	s := w.segments[w.place(seq)]
 	i := seq - s.first
-	if i >= uint64(s.n) || s.closed[i] {
+	if i >= uint64(s.n) || !s.IsOpen(int(i)) {
 		return Span{}, false
 	}
 	return Span{s, int(i), int(i) + 1}, true

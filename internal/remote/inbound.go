@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -72,19 +73,14 @@ func (in *inbound) Reply(dst []byte) ([]byte, time.Duration) {
 
 func (in *inbound) Close() { in.bolt.env.Worker.Trees.Unregister(in.tags) }
 
-func (in *inbound) Completed(tags []uint64) {
+func (in *inbound) Completed(tags []acker.Range) {
 	defer in.inlet.Notify()
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for len(tags) > 0 {
-		first := tags[0] & worker.SeqMask
-		n := uint64(1)
-		for n < uint64(len(tags)) && tags[n] == tags[0]+n {
-			n++
-		}
-		in.runs.settle(first, n, func(*origin) {})
-		in.verdicts = appendCompleted(in.verdicts, first, n)
-		tags = tags[n:]
+	for _, r := range tags {
+		first := r.First & worker.SeqMask
+		in.runs.settle(first, uint64(r.Len), func(*origin) {})
+		in.verdicts = appendCompleted(in.verdicts, first, uint64(r.Len))
 	}
 }
 

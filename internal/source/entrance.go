@@ -70,7 +70,7 @@ func (e *Entrance[T]) Emit(ctx context.Context, v *T, label string, offset uint6
 		return 0, err
 	}
 	c := gathered.(*typedColumn[T])
-	c.values = batch.Append(c.values, v)
+	batch.Append(&c.values, v)
 	if e.weighs || bytes > core.MaxMessageBytes {
 		return e.commitWeighed(&m, c)
 	}

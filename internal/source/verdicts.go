@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/holdfast/holdfast/acker"
 	"github.com/holdfast/holdfast/internal/pending"
 	"github.com/holdfast/holdfast/internal/probation"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -34,36 +35,45 @@ func (v *verdicts) find(tag uint64) pending.Span {
 }
 
 // Completed implements [worker.Owner].
-func (v *verdicts) Completed(tags []uint64) {
+func (v *verdicts) Completed(tags []acker.Range) {
+	trees := 0
+	for _, r := range tags {
+		trees += r.Len
+	}
 	v.state.mu.Lock()
 	defer v.state.unlock()
-	defer v.land(len(tags))
-	if len(tags) == 0 || !v.state.phase.load().Settles() {
+	defer v.land(trees)
+	if trees == 0 || !v.state.phase.load().Settles() {
 		return
 	}
-	set, now := v.state.set, time.Now()
+	now := time.Now()
 	if v.source.isSpout() {
-		first := v.find(tags[0])
-		v.source.stats.Acked.Add(int64(len(tags)))
-		v.source.stats.Complete.Observe(now.Sub(set.Queue.AttemptTime(first.Segment, first.Lo)), len(tags))
+		first := v.find(tags[0].First)
+		v.source.stats.Acked.Add(int64(trees))
+		v.source.stats.Complete.Observe(now.Sub(v.state.set.Queue.AttemptTime(first.Segment, first.Lo)), trees)
 	}
-	for len(tags) > 0 {
-		m := v.find(tags[0])
-		if v.source.config.ReplayAll {
-			if set.Repeat(m, now) {
-				v.state.counts.replayed.Add(1)
-				tags = tags[1:]
-				continue
-			}
+	for _, r := range tags {
+		for done := 0; done < r.Len; {
+			done += v.complete(v.find(r.First+uint64(done)), r.Len-done, now)
 		}
-		m = m.Extend(tags) // trees tend to complete in order, and a run of them is settled at once
-		v.state.counts.completed.Add(int64(m.Len()))
-		v.tracing.completed(m)
-		v.source.completions.add(v.source, &v.state.names, m, now)
-		v.notifier.add(m, nil)
-		set.Settle(m)
-		tags = tags[m.Len():]
 	}
+}
+
+// complete settles a message, and those that follow it in its segment, up to a limit. It
+// returns how many it has dealt with. The state is locked.
+func (v *verdicts) complete(m pending.Span, limit int, now time.Time) int {
+	set := v.state.set
+	if v.source.config.ReplayAll && set.Repeat(m, now) {
+		v.state.counts.replayed.Add(1)
+		return 1
+	}
+	m = m.Extend(limit)
+	v.state.counts.completed.Add(int64(m.Len()))
+	v.tracing.completed(m)
+	v.source.completions.add(v.source, &v.state.names, m, now)
+	v.notifier.add(m, nil)
+	set.Settle(m)
+	return m.Len()
 }
 
 // Failed implements [worker.Owner].

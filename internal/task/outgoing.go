@@ -50,6 +50,7 @@ func (o *outgoing) skip(b *batch.Batch, i int) {
 }
 
 func (o *outgoing) sendAcks() {
+	o.loop.Gather()
 	if o.skipped > 0 {
 		o.stats.Skip(o.skipped)
 		o.skipped = 0

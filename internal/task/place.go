@@ -54,8 +54,8 @@ func (p place) fail(failure *tuple.Failure, anchors []tuple.Anchor) {
 		p.stats.Failed(failure)
 		p.warn("a tuple failed", "cause", failure.Cause, "error", failure.Err)
 	}
-	for _, a := range anchors {
-		p.worker.Trees.Fail(a.Root, failure)
+	for i := range anchors { // the watchdog calls this while the task may be writing their edges
+		p.worker.Trees.Fail(anchors[i].Root, failure)
 	}
 }
 

@@ -30,7 +30,7 @@ type Origin struct {
 // Owner is a partition, as the trees of its messages see it. Its methods are
 // called with an acker shard locked.
 type Owner interface {
-	Completed(tags []uint64)
+	Completed(tags []acker.Range)
 	// Failed hears a *tuple.Failure, or acker.ErrTimeout for a tree that was lost.
 	Failed(root tuple.Root, tag uint64, cause error)
 	Drained(root tuple.Root, tag uint64)
@@ -55,11 +55,11 @@ func NewTrees(timeout time.Duration, census func(found func(tuple.Root))) *Trees
 	t := new(Trees)
 	t.owners.Store(new([]Owner))
 	t.Pool = acker.NewPool(acker.Config{
-		Timeout:   timeout,
-		Census:    census,
-		Completed: t.completed,
-		Failed:    func(root tuple.Root, tag uint64, cause error) { t.owner(tag).Failed(root, tag, cause) },
-		Drained:   func(root tuple.Root, tag uint64) { t.owner(tag).Drained(root, tag) },
+		Timeout:         timeout,
+		Census:          census,
+		CompletedRanges: t.completed,
+		Failed:          func(root tuple.Root, tag uint64, cause error) { t.owner(tag).Failed(root, tag, cause) },
+		Drained:         func(root tuple.Root, tag uint64) { t.owner(tag).Drained(root, tag) },
 	})
 	return t
 }
@@ -104,7 +104,7 @@ func (t *Trees) Lose(failure *tuple.Failure, anchors ...tuple.Anchor) {
 
 type nobody struct{}
 
-func (nobody) Completed([]uint64)                       {}
+func (nobody) Completed([]acker.Range)                  {}
 func (nobody) Failed(tuple.Root, uint64, error)         {}
 func (nobody) Drained(tuple.Root, uint64)               {}
 func (nobody) Origin(tuple.Root, uint64) Origin         { return Origin{} }
@@ -130,13 +130,13 @@ func (t *Trees) Origin(root tuple.Root) Origin {
 
 func (t *Trees) owner(tag uint64) Owner { return (*t.owners.Load())[tag>>seqBits] }
 
-func (t *Trees) completed(tags []uint64) {
+func (t *Trees) completed(tags []acker.Range) {
 	for len(tags) > 0 {
 		n := 1
-		for n < len(tags) && tags[n]>>seqBits == tags[0]>>seqBits {
+		for n < len(tags) && tags[n].First>>seqBits == tags[0].First>>seqBits {
 			n++
 		}
-		t.owner(tags[0]).Completed(tags[:n])
+		t.owner(tags[0].First).Completed(tags[:n])
 		tags = tags[n:]
 	}
 }
