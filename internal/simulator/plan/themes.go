@@ -101,8 +101,11 @@ func (p *Plan) drawCrashes(d dice) {
 // third crash begins an isolation, and each of the next two narrows the trial that it meets.
 func (p *Plan) drawCrashesInTrials(d dice) {
 	var at time.Duration
-	for range 5 {
+	for crash := range 5 {
 		at += SlowSink*2/3 + d.upTo(SlowSink/4)
+		if crash == 4 && d.chance(0.8) {
+			at += SlowSink // It meets the process's second trial, which is another partition's.
+		}
 		p.Faults = append(p.Faults, Fault{Kind: Crash, At: at})
 	}
 }
