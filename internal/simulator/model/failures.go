@@ -22,11 +22,16 @@ func (j *judge) checkFailures() {
 }
 
 func (j *judge) explainsError(f Failure) bool {
-	if strings.Contains(f.Error, Injected(f.Component)) {
+	if strings.Contains(f.Error, Injected(f.Component)) || j.isLateByLoss(f.Error) {
 		return true
 	}
 	// A pair fails if its other tuple has timed out.
 	return strings.HasPrefix(f.Component, string(plan.Pair)) && j.history.Struck[plan.Freeze]
+}
+
+// isLateByLoss reports whether an error may be that of a message which is read again, as its cursor has been lost for good.
+func (j *judge) isLateByLoss(err string) bool {
+	return ExcuseOf(j.history) != NoExcuse && strings.Contains(err, "the tuple is late")
 }
 
 func (j *judge) explainsCause(f Failure) bool {
@@ -49,7 +54,7 @@ func (j *judge) explainsCause(f Failure) bool {
 // checkInnocents demands that only poison messages are dead.
 func (j *judge) checkInnocents() {
 	for _, letter := range j.history.Dead {
-		if letter.Tuple.Key != plan.PoisonKey {
+		if letter.Tuple.Key != plan.PoisonKey && !j.isLateByLoss(letter.Error) {
 			j.reportf(PoisonAlone, "the innocent %+v of %s is a dead letter: %s", letter.Tuple, letter.Source, letter.Error)
 		}
 	}
