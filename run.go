@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/engine"
 	"github.com/holdfast/holdfast/internal/task"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -86,23 +87,14 @@ func (t *Topology) WaitReady(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	switch {
-	case isClosed(t.ready):
+	case wake.IsClosed(t.ready):
 		return nil
-	case !isClosed(t.ended):
+	case !wake.IsClosed(t.ended):
 		return ctx.Err()
 	case t.err == nil:
 		return fmt.Errorf("topology %s: it was stopped before it was ready", t.name)
 	}
 	return t.err
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }
 
 // Stats tells what has become of a run's messages on this worker.

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/progress"
 	"github.com/holdfast/holdfast/internal/recovery"
 	"github.com/holdfast/holdfast/internal/source"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 // finisher sees a bounded run to its end, as package progress decides. It belongs to the goroutine that calls Do.
@@ -126,7 +127,7 @@ func (f *finisher) attempt(
 			return err
 		}
 	}
-	if isClosed(moved) {
+	if wake.IsClosed(moved) {
 		return nil // the work may have missed a unit
 	}
 	milestone := stage.Milestone(view)
@@ -188,13 +189,4 @@ func (f *finisher) unreadInput() error {
 		}
 	}
 	return nil
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

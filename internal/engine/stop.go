@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/task"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/worker"
 )
 
@@ -200,7 +201,7 @@ func (s spoutRun) await(ctx context.Context) bool {
 	case <-s.done:
 	case <-ctx.Done():
 	}
-	return isClosed(s.done)
+	return wake.IsClosed(s.done)
 }
 
 // closeSources has the sources store what is pending, and waits for their goroutines.

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/memserver"
 	"github.com/holdfast/holdfast/internal/simulator/model"
 	"github.com/holdfast/holdfast/internal/simulator/plan"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -83,7 +84,7 @@ func (p *process) run() model.Process {
 	if err != nil {
 		result.Error = err.Error()
 	}
-	if isClosed(p.crashed) {
+	if wake.IsClosed(p.crashed) {
 		result.Outcome = model.Crashed
 	}
 	p.crash(0) // Whatever is left of the process ends with it.
@@ -103,7 +104,7 @@ func outcomeOf(err error) model.Outcome {
 	return model.Broke
 }
 
-func (p *process) isReady() bool { return isClosed(p.program.topology.Ready()) }
+func (p *process) isReady() bool { return wake.IsClosed(p.program.topology.Ready()) }
 
 // stop drains the process, as a signal would. Its place then stays empty for some time.
 func (p *process) stop(downtime time.Duration) {
@@ -117,7 +118,7 @@ func (p *process) stop(downtime time.Duration) {
 func (p *process) crash(downtime time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if isClosed(p.crashed) {
+	if wake.IsClosed(p.crashed) {
 		return
 	}
 	p.downtime = max(p.downtime, downtime)
@@ -154,7 +155,7 @@ func (p *process) awake() error {
 		case <-p.crashed:
 		}
 	}
-	if isClosed(p.crashed) {
+	if wake.IsClosed(p.crashed) {
 		return errCrashed
 	}
 	return nil
@@ -162,14 +163,14 @@ func (p *process) awake() error {
 
 // record adds an event to the history, unless the process has crashed.
 func (p *process) record(kind model.EventKind, node plan.Node, t plan.Tuple) {
-	if !isClosed(p.crashed) {
+	if !wake.IsClosed(p.crashed) {
 		p.recorder.event(p.name, model.Event{Kind: kind, Node: node.Index, Tuple: t})
 	}
 }
 
 // Write takes a line of the engine's log.
 func (p *process) Write(line []byte) (int, error) {
-	if !isClosed(p.crashed) {
+	if !wake.IsClosed(p.crashed) {
 		p.recorder.logf("%s %s", p.name, bytes.TrimSpace(line))
 	}
 	return len(line), nil
@@ -180,13 +181,4 @@ func withoutTime(_ []string, attr slog.Attr) slog.Attr {
 		return slog.Attr{}
 	}
 	return attr
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

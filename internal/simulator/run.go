@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/memserver"
 	"github.com/holdfast/holdfast/internal/simulator/model"
 	"github.com/holdfast/holdfast/internal/simulator/plan"
+	"github.com/holdfast/holdfast/internal/wake"
 )
 
 const (
@@ -66,7 +67,7 @@ func (s *simulation) settle() error {
 		case s.group.hasEnded():
 			s.group.awaitExits(timeAfterEnd)
 			return nil
-		case s.plan.Bounded || !isClosed(s.input.ended) || s.group.busy() != "":
+		case s.plan.Bounded || !wake.IsClosed(s.input.ended) || s.group.busy() != "":
 			lastBusy = time.Now()
 		case time.Since(lastBusy) >= restNeeded && s.recorder.hasAllResults():
 			return nil
