@@ -82,6 +82,15 @@ func (s Shape) Expand(dst, value []byte) ([]byte, error) {
 	return s.parse().expand(dst, value)
 }
 
+// Alone returns a copy of a packed value as Expand gives it. One that does not have the shape keeps its bytes.
+func (s Shape) Alone(value []byte) []byte {
+	expanded, err := s.Expand(nil, value)
+	if err != nil {
+		return slices.Clone(value)
+	}
+	return expanded
+}
+
 type parsedShape struct {
 	shape   Shape
 	outline outline

@@ -31,8 +31,8 @@ func (s *Outlets) FirstEdges(trees []tuple.Anchor, edge uint64) {
 	}
 }
 
-// emitTrees is [EmitTrees], given a function that appends some of the values to a column.
-func (s *Outlets) emitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, add func(to batch.Values, lo, hi int)) bool {
+// EmitTrees is the function [EmitTrees] for any type, given a function that appends some of the values to a column.
+func (s *Outlets) EmitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, add func(to batch.Values, lo, hi int)) bool {
 	for i := range s.outlets {
 		if !s.outlets[i].grouping.Shuffled() {
 			return false

@@ -23,7 +23,7 @@ func NewOutput[T any](name string) *Output {
 // EmitTrees sends each value as the first tuple of a tree that [Outlets.FirstEdges] has begun from the same edge. The
 // values point to so many bytes on average. Unless all subscribers are shuffled, it sends nothing and returns false.
 func EmitTrees[T any](s *Outlets, values []T, trees []tuple.Anchor, edge uint64, bytesEach int) bool {
-	return s.emitTrees(trees, edge, bytesEach, func(to batch.Values, lo, hi int) {
+	return s.EmitTrees(trees, edge, bytesEach, func(to batch.Values, lo, hi int) {
 		column := to.(*batch.Column[T])
 		column.Items = append(column.Items, values[lo:hi]...)
 	})

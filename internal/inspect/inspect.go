@@ -190,12 +190,12 @@ func eachMessage(ctx context.Context, r journal.Reader, visit func(journal.Kind,
 	if err != nil {
 		return head, err
 	}
-	return head, journal.Scan(ctx, r, journal.SegmentKind, journal.DecodeSegment, func(first uint64, messages []journal.Message) bool {
-		for i, m := range messages {
+	return head, journal.Scan(ctx, r, journal.SegmentKind, journal.DecodeSegment, func(first uint64, s journal.Segment) bool {
+		for i, m := range s.Messages {
 			id.Seq = first + uint64(i)
 			id.Label = m.Label
 			if !seen[id.Seq] {
-				visit(journal.SegmentKind, id, journal.Record{Payload: m.Payload, Trace: m.Trace})
+				visit(journal.SegmentKind, id, journal.Record{Payload: s.Shape.Alone(m.Payload), Trace: m.Trace})
 			}
 		}
 		return true

@@ -49,8 +49,8 @@ func count(p *status.StatePartition, record *applied.Record, entry replay.Entry)
 		}
 		return err
 	case journal.OutboxKind.Has(entry.Key):
-		messages, err := journal.DecodeSegment(entry.Value)
-		p.Outbox += len(messages)
+		segment, err := journal.DecodeSegment(entry.Value)
+		p.Outbox += len(segment.Messages)
 		return err
 	}
 	return journal.LoadApplied(record, entry)

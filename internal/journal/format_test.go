@@ -18,6 +18,15 @@ func same(a, b Message) bool {
 	return a.Label == b.Label && a.Stamp == b.Stamp && bytes.Equal(a.Trace, b.Trace) && bytes.Equal(a.Payload, b.Payload)
 }
 
+func encodeMessages(messages []Message) []byte {
+	w := BeginSegment(nil, "shape", len(messages))
+	for _, m := range messages {
+		w.Value = append(w.Value, m.Payload...)
+		w.Add(m.Label, m.Trace, m.Stamp)
+	}
+	return w.End()
+}
+
 func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		messages := rapid.SliceOfN(rapid.Make[Message](), 1, 20).Draw(t, "messages")
@@ -27,8 +36,8 @@ func TestASegmentComesBackWholeOrNotAtAll(t *testing.T) {
 				messages[i].Stamp = core.Stamp{}
 			}
 		}
-		value := EncodeMessages(messages)
-		if got, err := DecodeSegment(value); err != nil || !slices.EqualFunc(got, messages, same) {
+		value := encodeMessages(messages)
+		if got, err := DecodeSegment(value); err != nil || got.Shape != "shape" || !slices.EqualFunc(got.Messages, messages, same) {
 			t.Fatalf("got %v, %v", got, err)
 		}
 		at := rapid.IntRange(0, len(value)-1).Draw(t, "at")
@@ -51,18 +60,19 @@ func TestANewerFormatIsRefused(t *testing.T) {
 // The fuzzers give their input a checksum, or the check would stop nearly all of it.
 
 func FuzzDecodeSegment(f *testing.F) {
-	value := EncodeMessages([]Message{{About{"id", []byte("trace"), core.Stamp{Time: 2, Horizon: 1}}, []byte("payload")}, {}})
-	f.Add(value[1 : len(value)-checksumBytes])
-	f.Add([]byte{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01})
-	f.Fuzz(func(t *testing.T, body []byte) {
-		messages, err := DecodeSegment(End(append([]byte{Version}, body...)))
+	value := encodeMessages([]Message{{About{"id", []byte("trace"), core.Stamp{Time: 2, Horizon: 1}}, []byte("payload")}, {}})
+	f.Add(byte(1), value[1:len(value)-checksumBytes])
+	f.Add(byte(0), []byte{0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0xFF, 0x01})
+	f.Fuzz(func(t *testing.T, version byte, body []byte) {
+		segment, err := DecodeSegment(End(append([]byte{1 + version%Version}, body...)))
+		messages := segment.Messages
 		if err != nil {
 			if !errors.Is(err, replay.ErrDamaged) {
 				t.Fatal(err)
 			}
 			return
 		}
-		if again, err := DecodeSegment(EncodeMessages(messages)); err != nil || !slices.EqualFunc(again, messages, same) {
+		if again, err := DecodeSegment(encodeMessages(messages)); err != nil || !slices.EqualFunc(again.Messages, messages, same) {
 			t.Fatalf("%v came back as %v, %v", messages, again, err)
 		}
 	})

@@ -127,7 +127,7 @@ func (u *Update) Stored(names *Names) journal.Record {
 		Unreadable: u.record.unreadable,
 	}
 	if !stored.Unreadable {
-		stored.Payload = s.encoder()(nil, 0)
+		stored.Payload = s.alone(0)
 	}
 	return stored
 }

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/telemetry"
 )
 
@@ -24,10 +24,13 @@ type Column interface {
 	AppendAll(from Column)
 	// Only returns a column with a copy of one value, and the size of what that points to.
 	Only(i int) (one Column, bytes int)
-	// Reset empties the column for reuse.
-	Reset()
-	// Encoder returns a function that appends the stored form of value i.
-	Encoder() func(dst []byte, i int) []byte
+	// Add appends the value that v points to, and At returns a pointer to value i.
+	Add(v any)
+	At(i int) any
+	// Truncate keeps the first n values, and lets go of the others.
+	Truncate(n int)
+	// Codec returns that of the values.
+	Codec() *codec.Codec
 }
 
 // Messages is the contents of consecutive messages, in columns. The zero value has none.
@@ -38,8 +41,10 @@ type Messages struct {
 	// Values has plain values as they are. Others are kept encoded, and decoded
 	// for each delivery, so that no bolt or spout can change what is replayed.
 	Values Column
-	data   []byte
-	ends   []int
+	// Shape is the one with which the payloads are packed.
+	Shape codec.Shape
+	data  []byte
+	ends  []int
 
 	n, bytes int
 	offsets  []uint64      // empty unless the input has positions
@@ -58,38 +63,6 @@ type detailStart struct {
 type Trace struct {
 	Index int
 	*telemetry.TraceContext
-}
-
-// FromStore returns messages that come from the store. If firstOffset is not zero, their offsets count on from it.
-func FromStore(stored []journal.Message, firstOffset uint64) Messages {
-	bytes := 0
-	for i := range stored {
-		bytes += len(stored[i].Payload)
-	}
-	m := Messages{data: make([]byte, 0, bytes), ends: make([]int, 0, len(stored))}
-	if firstOffset != 0 {
-		m.offsets = make([]uint64, len(stored))
-	}
-	for i := range m.offsets {
-		m.offsets[i] = firstOffset + uint64(i)
-	}
-	for i := range stored {
-		m.AddPayload(stored[i].Payload)
-		m.AddStamp(stored[i].Stamp)
-		m.AddTrace(telemetry.ReadTraceContext(stored[i].Trace))
-		m.Commit(stored[i].Label, len(stored[i].Payload))
-	}
-	return m
-}
-
-// FromRecord returns the one message of a stored record, without its trace context.
-func FromRecord(stored journal.Record) Messages {
-	m := Messages{data: stored.Payload, ends: []int{len(stored.Payload)}}
-	m.SetDetail(stored.Detail)
-	m.AddOffset(stored.Position)
-	m.AddStamp(stored.Stamp)
-	m.Commit(stored.Label, len(stored.Payload))
-	return m
 }
 
 // AddPayload gives the next message its encoded value.
@@ -134,6 +107,32 @@ func (m *Messages) Commit(label string, bytes int) {
 	}
 	m.n++
 	m.bytes += bytes + len(label)
+}
+
+// DropLast takes back the last message, which has no position.
+func (m *Messages) DropLast() {
+	m.n--
+	m.bytes -= len(m.Label(m.n))
+	if m.Encoded() {
+		m.bytes -= len(m.Payload(m.n))
+		m.data = m.data[:len(m.data)-len(m.Payload(m.n))]
+		m.ends = m.ends[:m.n]
+	} else {
+		_, bytes := m.Values.Only(m.n)
+		m.bytes -= bytes
+		m.Values.Truncate(m.n)
+	}
+	m.labels = m.labels[:min(len(m.labels), m.n)]
+	m.stamps = m.stamps[:min(len(m.stamps), m.n)]
+	m.traces = m.traces[:searchTraces(m.traces, m.n)]
+}
+
+// Number gives messages that have no positions offsets that count on from the first.
+func (m *Messages) Number(first uint64) {
+	m.offsets = slices.Grow(m.offsets[:0], m.n)[:m.n]
+	for i := range m.offsets {
+		m.offsets[i] = first + uint64(i)
+	}
 }
 
 // Len returns the number of messages.
@@ -260,32 +259,11 @@ func (m *Messages) Sample(chosen []int) []Trace {
 	return m.traces
 }
 
-// Encode returns the messages as the store has a segment, built in buffer.
-func (m *Messages) Encode(buffer []byte) []byte {
-	traces := m.traces
-	about := func(i int, a *journal.About) {
-		a.Label = m.Label(i)
-		a.Stamp = m.Stamp(i)
-		a.Trace = a.Trace[:0]
-		if len(traces) > 0 && traces[0].Index == i {
-			a.Trace = traces[0].Append(a.Trace)
-			traces = traces[1:]
-		}
-	}
-	return journal.EncodeSegment(buffer, m.n, about, m.encoder())
-}
-
-func (m *Messages) encoder() func(dst []byte, i int) []byte {
-	if !m.Encoded() {
-		return m.Values.Encoder()
-	}
-	return func(dst []byte, i int) []byte { return append(dst, m.Payload(i)...) }
-}
-
 // only returns a copy of message i, without its trace context.
 func (m *Messages) only(i int) (one Messages) {
 	var bytes int
 	if m.Encoded() {
+		one.Shape = m.Shape
 		one.AddPayload(m.Payload(i))
 		bytes = len(one.data)
 	} else {
@@ -316,6 +294,7 @@ func (m *Messages) moveFrom(from *Messages) {
 		}
 		m.Values.AppendAll(from.Values)
 	}
+	m.Shape = from.Shape
 	m.n = from.n
 	m.bytes = from.bytes
 	m.data = append(m.data, from.data...)
@@ -345,7 +324,7 @@ func (m *Messages) tooRoomyFor(contents *Messages) bool {
 // reset empties the buffers for reuse, but for one that a huge message left behind.
 func (m *Messages) reset() {
 	if m.Values != nil {
-		m.Values.Reset()
+		m.Values.Truncate(0)
 	}
 	clear(m.labels)
 	clear(m.details)

@@ -284,9 +284,9 @@ func (m *model) takeOver(t *rapid.T) {
 
 func (m *model) recover(t *rapid.T) {
 	m.open()
-	scan(t, m, journal.SegmentKind, journal.DecodeSegment, func(first uint64, stored []journal.Message) {
-		m.set.RecoverSegment(first, FromStore(stored, 0))
-		for i := range stored {
+	scan(t, m, journal.SegmentKind, journal.DecodeSegment, func(first uint64, stored journal.Segment) {
+		m.set.RecoverSegment(first, FromStore(stored))
+		for i := range stored.Messages {
 			m.messages[first+uint64(i)] = &message{status: ready}
 		}
 	})

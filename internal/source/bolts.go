@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"errors"
-	"reflect"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -78,7 +77,7 @@ func (h *Hooks) add(in *intake, v any) error {
 		buffer := h.buffers.Get().(*[]byte)
 		defer h.buffers.Put(buffer)
 		err := core.Protect(func() (err error) {
-			*buffer, err = h.values.codec.Encode((*buffer)[:0], v)
+			*buffer, err = h.values.codec.Pack((*buffer)[:0], v)
 			return err
 		})
 		if err == nil {
@@ -94,7 +93,7 @@ func (h *Hooks) add(in *intake, v any) error {
 	if err != nil {
 		return err
 	}
-	column.(*boxedColumn).add(reflect.ValueOf(v).Elem())
+	column.Add(v)
 	in.commit(&m, bytes)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/flow"
@@ -30,9 +31,10 @@ func (b *boxed) newSource(output *flow.Output, input core.Input) *Source {
 		input:      input,
 		tasks:      1,
 		output:     output,
+		shape:      b.codec.Shape,
 		schema:     b.codec.Schema,
 		plain:      b.codec.Plain,
-		newColumn:  b.newColumn,
+		newColumn:  func() pending.Column { return b.newColumn(output.NewBatch().Values) },
 		newEmitter: b.newEmitter,
 	})
 }
@@ -51,31 +53,29 @@ func (b *boxed) weigh(v any) (bytes int, err error) {
 	return bytes, err
 }
 
-// decode fills the zero value that v points to.
-func (b *boxed) decode(payload []byte, v any) error {
-	if err := b.codec.Decode(payload, v); err != nil {
+// decode fills the zero value that v points to with encoded message i.
+func (b *boxed) decode(m *pending.Messages, i int, v any) error {
+	if err := b.codec.Unpack(m.Shape, m.Payload(i), v); err != nil {
 		return fmt.Errorf("the stored message does not decode as %v: %w", b.valueType, err)
 	}
 	return nil
 }
 
-func (b *boxed) newColumn() pending.Column {
-	return &boxedColumn{of: b, values: reflect.New(reflect.SliceOf(b.valueType)).Elem()}
-}
+func (b *boxed) newColumn(empty batch.Values) *boxedColumn { return &boxedColumn{of: b, values: empty} }
 
 func (b *boxed) newEmitter(outlets *flow.Outlets) emitter {
 	slot := reflect.New(b.valueType)
 	pointer, decoded := slot.Interface(), slot.Elem()
 	return func(r *run) error {
+		if !r.messages.Encoded() {
+			r.messages.Values.(*boxedColumn).emit(outlets, r)
+			return nil
+		}
 		defer decoded.SetZero()
 		for i := range r.trees {
 			r.begin(i)
-			if !r.messages.Encoded() {
-				outlets.Emit(flow.NoTask, r.messages.Values.(*boxedColumn).at(r.lo+i))
-				continue
-			}
 			decoded.SetZero()
-			if err := b.decode(r.messages.Payload(r.lo+i), pointer); err != nil {
+			if err := b.decode(r.messages, r.lo+i, pointer); err != nil {
 				return err
 			}
 			outlets.Emit(flow.NoTask, pointer)
@@ -84,52 +84,62 @@ func (b *boxed) newEmitter(outlets *flow.Outlets) emitter {
 	}
 }
 
-// boxedColumn implements [pending.Column] with a slice that it knows by reflection.
+// boxedColumn implements [pending.Column] with the column of a batch, which every type of tuple has already.
 type boxedColumn struct {
 	of     *boxed
-	values reflect.Value
+	values batch.Values
+	// most is the greatest length before the last truncation.
+	length, most int
 }
 
-// at returns a pointer to value i.
-func (c *boxedColumn) at(i int) any { return c.values.Index(i).Addr().Interface() }
-
-func (c *boxedColumn) add(v reflect.Value) {
-	c.AppendZero()
-	c.values.Index(c.values.Len() - 1).Set(v)
+func (c *boxedColumn) emit(outlets *flow.Outlets, r *run) {
+	add := func(to batch.Values, lo, hi int) { to.Copy(c.values, r.lo+lo, r.lo+hi) }
+	if r.trace == nil && outlets.EmitTrees(r.trees, r.edge, r.messages.Bytes()/r.messages.Len(), add) {
+		return
+	}
+	for i := range r.trees {
+		r.begin(i)
+		outlets.Emit(flow.NoTask, c.values.At(r.lo+i))
+	}
 }
 
-func (c *boxedColumn) Cap() int { return c.values.Cap() }
+func (c *boxedColumn) Cap() int { return max(c.length, c.most) }
 
-func (c *boxedColumn) Bytes() int { return c.values.Len() * int(c.of.valueType.Size()) }
+func (c *boxedColumn) Bytes() int { return c.length * int(c.of.valueType.Size()) }
 
-func (c *boxedColumn) Empty() pending.Column { return c.of.newColumn() }
+func (c *boxedColumn) Empty() pending.Column { return c.of.newColumn(c.values.NewBatch().Values) }
 
 func (c *boxedColumn) AppendZero() {
-	c.values.Grow(1)
-	c.values.SetLen(c.values.Len() + 1)
+	c.values.Extend()
+	c.length++
 }
 
 func (c *boxedColumn) AppendAll(from pending.Column) {
-	c.values.Set(reflect.AppendSlice(c.values, from.(*boxedColumn).values))
+	other := from.(*boxedColumn)
+	c.values.Copy(other.values, 0, other.length)
+	c.length += other.length
 }
 
-func (c *boxedColumn) Only(i int) (_ pending.Column, bytes int) {
-	one := c.of.newColumn().(*boxedColumn)
-	one.add(c.values.Index(i))
+func (c *boxedColumn) Only(i int) (one pending.Column, bytes int) {
+	one = c.Empty()
+	one.Add(c.At(i))
 	if c.of.size != nil {
-		bytes = c.of.size(c.at(i))
+		bytes = c.of.size(c.At(i))
 	}
 	return one, bytes
 }
 
-func (c *boxedColumn) Reset() {
-	c.values.Clear()
-	c.values.SetLen(0)
+func (c *boxedColumn) Add(v any) {
+	c.values.Add(v)
+	c.length++
 }
 
-func (c *boxedColumn) Encoder() func(dst []byte, i int) []byte {
-	return func(dst []byte, i int) []byte {
-		dst, _ = c.of.codec.Append(dst, c.at(i)) // a plain value always encodes
-		return dst
-	}
+func (c *boxedColumn) At(i int) any { return c.values.At(i) }
+
+func (c *boxedColumn) Truncate(n int) {
+	c.values.Truncate(n)
+	c.most = c.Cap()
+	c.length = n
 }
+
+func (c *boxedColumn) Codec() *codec.Codec { return &c.of.codec }

@@ -79,7 +79,7 @@ func (d *deadLetters) resolveInOneWrite(ctx context.Context, seqs []uint64, redr
 
 func (d *deadLetters) redrive(letters map[uint64]journal.Record) (n int, err error) {
 	for seq, letter := range letters {
-		d.state.source.restamp(&letter.Stamp, letter.Payload)
+		d.state.source.restamp(&letter.Stamp, "", letter.Payload)
 		letters[seq] = letter
 	}
 	d.state.mu.Lock()

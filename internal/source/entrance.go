@@ -110,7 +110,7 @@ func (e *Entrance[T]) emitEncoded(ctx context.Context, m *arrival, v *T) (seq ui
 	held := e.spout.takeScratch()
 	held.value = *v
 	err = core.Protect(func() (err error) {
-		held.payload, err = e.spout.values.codec.Encode(held.payload[:0], &held.value)
+		held.payload, err = e.spout.values.codec.Pack(held.payload[:0], &held.value)
 		return err
 	})
 	held.value = *new(T)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/pending"
@@ -75,9 +76,10 @@ func (c *eventClock) lowestToCome(offset uint64) core.Time {
 }
 
 // restamp gives a stored message the event time that it lacks, which a deploy may have mended.
-func (s *spec) restamp(stamp *core.Stamp, payload []byte) {
+func (s *spec) restamp(stamp *core.Stamp, shape codec.Shape, payload []byte) {
 	if stamp.Time == 0 && s.hasTime {
 		message := pending.FromRecord(journal.Record{Payload: payload})
+		message.Shape = shape
 		stamp.Time, _ = s.spout.timeAt(&message, 0) // the pump reports why there is none
 	}
 }

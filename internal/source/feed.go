@@ -11,8 +11,11 @@ import (
 // Feed is the way from an outbox into a partition of its source. It is safe for
 // concurrent use, and never waits.
 type Feed interface {
-	// Push hands over stored values from a position on. Those that the cursor has passed are skipped.
-	Push(first uint64, messages []journal.Message)
+	// Blank returns empty messages in which an outbox can gather values for Push.
+	Blank() *pending.Messages
+	// Push hands over a stored segment whose values count on from a position, and returns how many it has.
+	// Those that the cursor has passed are skipped. Gathered is nil, or has the same values, and is then the feed's.
+	Push(first uint64, stored []byte, gathered *pending.Messages) (messages int, err error)
 	// Advance says that no value still to be pushed has a lower horizon.
 	Advance(Mark)
 	// Backlog returns how much has been pushed and not taken. Each take raises the signal.
@@ -30,7 +33,7 @@ type feed struct {
 	backlog   gauge
 
 	mu     sync.Mutex
-	pushed []pending.Messages
+	pushed []*pending.Messages
 	first  uint64
 	// toCome is the mark of the values that are still to be pushed.
 	toCome Mark
@@ -38,16 +41,39 @@ type feed struct {
 	feeder wake.Signal
 }
 
-func (f *feed) Push(first uint64, messages []journal.Message) {
+func (f *feed) Blank() *pending.Messages {
+	source := f.state.source
+	m, ok := source.blanks.Get().(*pending.Messages)
+	if !ok {
+		m = new(pending.Messages)
+	}
+	if m.Values == nil && source.plain {
+		m.Values = source.newColumn()
+	}
+	return m
+}
+
+func (f *feed) Push(first uint64, stored []byte, gathered *pending.Messages) (messages int, err error) {
+	if gathered != nil && first > f.recovered {
+		messages = gathered.Len()
+		f.add(first, gathered)
+		return messages, nil
+	}
+	segment, err := journal.DecodeSegment(stored)
+	messages = len(segment.Messages)
 	if first <= f.recovered {
-		passed := min(f.recovered+1-first, uint64(len(messages)))
-		messages = messages[passed:]
+		passed := min(f.recovered+1-first, uint64(messages))
+		segment.Messages = segment.Messages[passed:]
 		first += passed
 	}
-	if len(messages) == 0 {
-		return
+	if len(segment.Messages) > 0 {
+		f.add(first, new(pending.FromStore(segment)))
 	}
-	values := pending.FromStore(messages, first)
+	return messages, err
+}
+
+func (f *feed) add(first uint64, values *pending.Messages) {
+	values.Number(first)
 	f.mu.Lock()
 	f.pushed = append(f.pushed, values)
 	f.backlog.add(values.Load())
@@ -101,10 +127,11 @@ func (f *feed) take(s *state, force bool) (_ taken, ok bool) {
 	if !force && !s.source.hasRoomFor(load) {
 		return taken{}, false
 	}
-	segment := s.set.Take(&f.pushed[0], f.first)
+	segment := s.set.Take(f.pushed[0], f.first)
 	s.weigh()
 	f.first = segment.Seq(segment.Len())
-	f.pushed[0] = pending.Messages{}
+	s.source.blanks.Put(f.pushed[0])
+	f.pushed[0] = nil
 	f.pushed = f.pushed[1:]
 	f.backlog.add(pending.Load{}.Minus(load))
 	f.feeder.Raise()

@@ -142,6 +142,7 @@ func (in *intake) addEncoded(ctx context.Context, m *arrival, payload []byte) (s
 	if _, err := in.begin(ctx, m); err != nil {
 		return 0, err
 	}
+	in.gathered.Shape = in.source.shape
 	in.gathered.AddPayload(payload)
 	return in.commit(m, len(payload)), nil
 }

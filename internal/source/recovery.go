@@ -121,11 +121,12 @@ func (r *recovery) loadMessages(ctx context.Context, store journal.Reader) error
 
 func (r *recovery) loadSegments(ctx context.Context, store journal.Reader) error {
 	segments := map[uint64]pending.Messages{}
-	keep := func(first uint64, messages []journal.Message) bool {
+	keep := func(first uint64, stored journal.Segment) bool {
+		messages := stored.Messages
 		for i := range messages {
-			r.state.source.restamp(&messages[i].Stamp, messages[i].Payload)
+			r.state.source.restamp(&messages[i].Stamp, stored.Shape, messages[i].Payload)
 		}
-		segments[first] = pending.FromStore(messages, 0)
+		segments[first] = pending.FromStore(stored)
 		return true
 	}
 	err := journal.Scan(ctx, store, journal.SegmentKind, journal.DecodeSegment, keep)
@@ -143,7 +144,7 @@ func (r *recovery) loadLetters(ctx context.Context, store journal.Reader) error 
 		switch {
 		case n == 0 || letter.Failures[n-1].Time.After(r.grant.RedriveBefore):
 		case source.budget.roomForRedrives():
-			source.restamp(&letter.Stamp, letter.Payload)
+			source.restamp(&letter.Stamp, "", letter.Payload)
 			set.Redrive(seq, letter, time.Now())
 			r.state.weigh()
 		default:
@@ -156,7 +157,7 @@ func (r *recovery) loadLetters(ctx context.Context, store journal.Reader) error 
 // loadRecords returns the records, which are yet to be queued.
 func (r *recovery) loadRecords(ctx context.Context, store journal.Reader) (records []*pending.Segment, err error) {
 	err = journal.Scan(ctx, store, journal.RecordKind, journal.Records.Decode, func(seq uint64, stored journal.Record) bool {
-		r.state.source.restamp(&stored.Stamp, stored.Payload)
+		r.state.source.restamp(&stored.Stamp, "", stored.Payload)
 		if own := r.state.set.RecoverRecord(seq, stored, time.Now()); own != nil {
 			records = append(records, own)
 		}

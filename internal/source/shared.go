@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,6 +65,8 @@ type shared struct {
 	budget      budget
 	callbacks   callbacks
 	completions completions
+	// blanks has empty *[pending.Messages], for the outboxes that feed the source.
+	blanks sync.Pool
 
 	// ended says that no more will be emitted, but by callbacks. paused says that nothing is delivered for now.
 	ended, paused atomic.Bool

@@ -44,6 +44,7 @@ func New[T any](output *flow.Output, spout core.Spout[T], tasks int) (*Source, e
 		newEmitter: leaf.newEmitter,
 		spout:      leaf,
 		read:       plan.Run,
+		shape:      values.codec.Shape,
 		schema:     values.codec.Schema,
 		plain:      values.codec.Plain,
 		noReplay:   spout.NoReplay,
@@ -84,7 +85,7 @@ func (t *typed[T]) newEmitter(outlets *flow.Outlets) emitter {
 		}
 		for i := range r.trees {
 			r.begin(i)
-			if err := t.decode(r.messages.Payload(r.lo+i), decoded); err != nil {
+			if err := t.decode(r.messages, r.lo+i, decoded); err != nil {
 				return err
 			}
 			emit.Emit(flow.NoTask, decoded)
@@ -94,9 +95,9 @@ func (t *typed[T]) newEmitter(outlets *flow.Outlets) emitter {
 	}
 }
 
-func (t *typed[T]) decode(payload []byte, v *T) error {
+func (t *typed[T]) decode(m *pending.Messages, i int, v *T) error {
 	*v = *new(T)
-	return t.values.decode(payload, v)
+	return t.values.decode(m, i, v)
 }
 
 func (t *typed[T]) timeOf(v T) (core.Time, error) {
@@ -108,7 +109,7 @@ func (t *typed[T]) timeAt(m *pending.Messages, i int) (core.Time, error) {
 		return t.timeOf(m.Values.(*typedColumn[T]).values[i])
 	}
 	var v T
-	if err := t.decode(m.Payload(i), &v); err != nil {
+	if err := t.decode(m, i, &v); err != nil {
 		return 0, err
 	}
 	return t.timeOf(v)
@@ -134,7 +135,7 @@ func (t *typed[T]) callBack(ctx context.Context, c *calls) {
 		c.Lo++
 		if values != nil {
 			held.value = values[i]
-		} else if t.decode(c.Segment.Payload(i), &held.value) != nil {
+		} else if t.decode(&c.Segment.Messages, i, &held.value) != nil {
 			held.value = *new(T) // the failure names the error
 		}
 		if c.failure == nil {
@@ -185,14 +186,13 @@ func (c *typedColumn[T]) Only(i int) (one pending.Column, bytes int) {
 	return &both.column, bytes
 }
 
-func (c *typedColumn[T]) Reset() {
-	clear(c.values)
-	c.values = c.values[:0]
+func (c *typedColumn[T]) Add(v any) { c.values = append(c.values, *v.(*T)) }
+
+func (c *typedColumn[T]) At(i int) any { return &c.values[i] }
+
+func (c *typedColumn[T]) Truncate(n int) {
+	clear(c.values[n:])
+	c.values = c.values[:n]
 }
 
-func (c *typedColumn[T]) Encoder() func(dst []byte, i int) []byte {
-	return func(dst []byte, i int) []byte {
-		dst, _ = c.of.codec.Append(dst, &c.values[i]) // a plain value always encodes
-		return dst
-	}
-}
+func (c *typedColumn[T]) Codec() *codec.Codec { return &c.of.codec }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/pending"
@@ -18,6 +19,7 @@ type spec struct {
 	input     core.Input
 	tasks     int
 	output    *flow.Output
+	shape     codec.Shape
 	schema    map[string]string
 	newColumn func() pending.Column
 	// newEmitter returns the emitter of one pump.

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"reflect"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
@@ -12,7 +13,7 @@ import (
 )
 
 const (
-	// keptPayloadBytes is the largest buffer for emits that a task keeps from one commit to the next.
+	// keptPayloadBytes is the largest buffer that an emitter keeps from one value to the next.
 	keptPayloadBytes = 1 << 20
 
 	// A result links to the latest maxLinks traced tuples that went into its cell, and
@@ -33,8 +34,6 @@ type call struct {
 	entry     *table.Entry
 	// tentative has the outbox of each of the call's emits, until the call has succeeded.
 	tentative []*partition.Outbox
-	// payloads holds the emits of all calls since the last commit.
-	payloads []byte
 
 	// traces has the traced tuples that have gone into each cell since it last emitted.
 	traces map[*table.Entry][]batch.Trace
@@ -58,14 +57,6 @@ func (c *call) retract() {
 		o.Unstage()
 	}
 	c.tentative = c.tentative[:0]
-}
-
-// releasePayloads is for when all staged emits have been packed into writes.
-func (c *call) releasePayloads() {
-	c.payloads = c.payloads[:0]
-	if cap(c.payloads) > keptPayloadBytes {
-		c.payloads = nil
-	}
 }
 
 // noteTraced remembers a traced tuple until the call's cell next emits.
@@ -97,11 +88,16 @@ type Emitter struct {
 	// output is negative if nothing reads it.
 	output int
 	codec  codec.Codec
+	// inlineBytes is the size of a value, and size that of what it points to. The latter may be nil.
+	inlineBytes int
+	size        func(v any) int
+	payload     []byte
 }
 
-// NewEmitter returns a share's end of an output.
-func NewEmitter(s *Share, output int, codec codec.Codec) *Emitter {
-	return &Emitter{call: &s.call, output: output, codec: codec}
+// NewEmitter returns a share's end of an output for values of a type.
+func NewEmitter(s *Share, output int, of reflect.Type) *Emitter {
+	values, _ := codec.For(of) // if it is needed, the output's source has one too
+	return &Emitter{call: &s.call, output: output, codec: values, inlineBytes: int(of.Size()), size: codec.SizerFor(of)}
 }
 
 // EmitTo takes a pointer to a value. It panics out of the call if the value cannot be stored.
@@ -110,18 +106,48 @@ func (e *Emitter) EmitTo(_ int, value any) {
 		return
 	}
 	c := e.call
-	start := len(c.payloads)
-	payloads, err := e.codec.Encode(c.payloads, value)
-	if err == nil && len(payloads)-start > core.MaxMessageBytes {
+	o := c.partition.Outboxes[e.output]
+	if e.codec.Plain {
+		bytes := e.weigh(value)
+		o.StageValue(value, bytes, c.Stamp, c.traceEmit())
+		c.gathered.emitBytes += e.inlineBytes + bytes
+	} else {
+		payload := e.pack(value)
+		o.StagePacked(e.codec.Shape, journal.Message{About: journal.About{Stamp: c.Stamp, Trace: c.traceEmit()}, Payload: payload})
+		c.gathered.emitBytes += len(payload)
+	}
+	c.tentative = append(c.tentative, o)
+	c.gathered.emits++
+}
+
+// weigh checks a plain value, and returns the size of what it points to.
+func (e *Emitter) weigh(value any) (bytes int) {
+	var err error
+	if e.codec.Check != nil {
+		err = e.codec.Check(value)
+	}
+	if e.size != nil {
+		bytes = e.size(value)
+	}
+	refuseIfBad(err, e.inlineBytes+bytes)
+	return bytes
+}
+
+// pack returns bytes that are valid until the next call.
+func (e *Emitter) pack(value any) []byte {
+	payload, err := e.codec.Pack(e.payload[:0], value)
+	refuseIfBad(err, len(payload))
+	if cap(payload) <= keptPayloadBytes {
+		e.payload = payload
+	}
+	return payload
+}
+
+func refuseIfBad(err error, bytes int) {
+	if err == nil && bytes > core.MaxMessageBytes {
 		err = fmt.Errorf("an emitted value is %w", core.ErrTooLarge)
 	}
 	if err != nil {
 		panic(core.Permanent(err))
 	}
-	o := c.partition.Outboxes[e.output]
-	o.Stage(journal.Message{About: journal.About{Stamp: c.Stamp, Trace: c.traceEmit()}, Payload: payloads[start:]})
-	c.tentative = append(c.tentative, o)
-	c.payloads = payloads
-	c.gathered.emits++
-	c.gathered.emitBytes = len(payloads)
 }

@@ -78,7 +78,6 @@ func (c *committer) collect() *round {
 		r.addMarks(p, above)
 	}
 	r.pause = c.gathered.commit(puts, bytes)
-	c.call.releasePayloads()
 	return r
 }
 

@@ -55,7 +55,8 @@ func acquire(ctx context.Context, env *env, index int, outputs []*source.Source,
 		return nil, err
 	}
 	for i, feed := range p.feeds {
-		err := p.Resume(i, feed.Passed(), func(s partition.Segment) (int, error) { return push(feed, s) })
+		p.Outboxes[i].Blank = feed.Blank
+		err := p.Resume(i, feed.Passed(), func(s partition.Segment) (int, error) { return feed.Push(s.First, s.Value, nil) })
 		if err != nil {
 			return nil, err
 		}
@@ -103,13 +104,6 @@ func (p *owned) takeOver(ctx context.Context, env *env, grant source.Grant) erro
 	}
 	p.Tail().Confirm(found.Revision, sent, time.Now())
 	return nil
-}
-
-// push hands a stored segment of an outbox to the output's source, and returns how many messages it has.
-func push(feed source.Feed, s partition.Segment) (int, error) {
-	messages, err := journal.DecodeSegment(s.Value)
-	feed.Push(s.First, messages)
-	return len(messages), err
 }
 
 // notePassed tells the outboxes how far the cursors of their sources have come.
@@ -177,8 +171,9 @@ func (p *owned) send(ctx context.Context, w *partition.Write) error {
 		return err
 	}
 	for i, segments := range w.Emits {
-		for _, s := range segments {
-			_, _ = push(p.feeds[i], s) // the segment has just been encoded
+		for n := range segments {
+			s := &segments[n]
+			_, _ = p.feeds[i].Push(s.First, s.Value, s.TakeGathered()) // the segment has just been encoded
 		}
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/source"
@@ -77,8 +76,7 @@ func (o *Output) openOutbox(kept *state.Bolt, partitions int, timed bool) (err e
 
 // stateEnd returns the emitter that puts a task's values in its outboxes.
 func (o *Output) stateEnd(share *state.Share) any {
-	values, _ := codec.For(o.Type()) // if it is needed, the source has one too
-	return o.relay(state.NewEmitter(share, o.outbox, values).EmitTo)
+	return o.relay(state.NewEmitter(share, o.outbox, o.Type()).EmitTo)
 }
 
 // openForHooks gives the output a source for what hooks emit.

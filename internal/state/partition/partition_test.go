@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/pending"
 	"github.com/holdfast/holdfast/internal/state/table"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -108,13 +109,15 @@ func (o *owner) acquire(room int) {
 	}
 	o.store(replay.Write{Puts: []replay.Entry{{Key: journal.HeadKey, Value: o.p.Head()}}})
 	o.p.Tail().Confirm(found.Revision, o.now, o.now)
+	o.p.Outboxes[0].Blank = func() *pending.Messages { return new(pending.Messages) }
 	must(o.t, o.p.Resume(0, o.passed, o.push))
 	o.memory = new(table.Memory)
 	o.p.Cells.Attach(o.memory, 1)
 }
 
 func (o *owner) push(s Segment) (int, error) {
-	messages, err := journal.DecodeSegment(s.Value)
+	segment, err := journal.DecodeSegment(s.Value)
+	messages := segment.Messages
 	for i, m := range messages {
 		o.pushed[s.First+uint64(i)] = string(m.Payload)
 	}
