@@ -1,8 +1,10 @@
-// Command bench measures holdfast through its public API.
+// Command bench measures holdfast through its public API, alone or beside other systems.
 //
 //	go run ./bench faults SCENARIO|all|list [--seed N] [--seconds N] [--json] [--report FILE.html]
 //	go run ./bench throughput WORKLOAD [--seconds N] [--json]
 //	go run ./bench throughput QUERY [--events N] [--store KIND] [--workers 2] [--json]
+//	go run ./bench compare COMPARISON...|queries|all [--store KIND] [--workers 2] [--rounds N] [--json]
+//	go run ./bench peer flink|loop|streams WORKLOAD [--seconds N] [--events N] [--json]
 //	go run ./bench latency [--rate N] [--seconds N] [--json]
 //	go run ./bench recovery [--messages N] [--store KIND] [--json]
 //	go run ./bench idle [--seconds N] [--json]
@@ -57,7 +59,7 @@ func newCommand() *cobra.Command {
 		return nil
 	}
 	root.AddCommand(throughputCommand(&c), latencyCommand(&c), idleCommand(&c), recoveryCommand(&c))
-	root.AddCommand(faultsCommand(&c), buildCommand(&c), subjectCommand())
+	root.AddCommand(faultsCommand(&c), buildCommand(&c), compareCommand(&c), peerCommand(&c), subjectCommand())
 	return root
 }
 

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
-	"time"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/core"
 )
 
 // trial is a wired topology, and how to judge it.
@@ -30,28 +27,10 @@ type trial struct {
 	answer *answer
 }
 
-// sample is a reading of the clock and the counters.
-type sample struct {
-	at        time.Time
-	completed int64
-	cpu       time.Duration
-	redis     redisUsage
-}
-
-// measurement is the difference between two samples.
-type measurement struct {
-	took, cpu time.Duration
-	completed int64
-	peakBytes int64
-	redis     redisUsage
-}
-
 // run is a trial under way.
 type run struct {
 	trial
-	store scratchStore
-	// workers has the process id of the second worker, if there is one.
-	workers []int
+	meter
 	// ctx ends with the topology's run, and stop ends that.
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -59,7 +38,8 @@ type run struct {
 }
 
 func newRun(ctx context.Context, t trial, store scratchStore) *run {
-	r := &run{trial: t, store: store, ended: make(chan error, 1)}
+	r := &run{trial: t, ended: make(chan error, 1)}
+	r.meter = meter{scratch: store, completed: func() int64 { return t.topology.Stats().Completed }}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	return r
 }
@@ -73,7 +53,7 @@ func (r *run) start() (sample, error) {
 	}
 	go func() {
 		defer r.stop()
-		r.ended <- r.topology.Run(r.ctx, r.store, r.options...)
+		r.ended <- r.topology.Run(r.ctx, r.scratch, r.options...)
 	}()
 	if r.partner == nil {
 		return before, nil
@@ -83,32 +63,13 @@ func (r *run) start() (sample, error) {
 	case err := <-r.ended:
 		return sample{}, cmp.Or(err, r.ctx.Err())
 	}
-	pid, err := r.partner.join(r.ctx, r.store.address)
+	pid, err := r.partner.join(r.ctx, r.scratch.address)
 	if err != nil {
 		return sample{}, err
 	}
 	r.workers = []int{pid}
 	before, err = r.sample()
 	return before, errors.Join(err, r.partner.begin())
-}
-
-func (r *run) sample() (sample, error) {
-	redis, err1 := r.store.redisUsage(context.WithoutCancel(r.ctx))
-	cpu, err2 := cpuTime(slices.Concat(r.store.servers, r.workers)...)
-	return sample{time.Now(), r.topology.Stats().Completed, cpu, redis}, errors.Join(err1, err2)
-}
-
-// since measures from an earlier sample until now.
-func (r *run) since(before sample) (measurement, error) {
-	after, err1 := r.sample()
-	peak, err2 := peakMemory(r.workers...)
-	return measurement{
-		took:      after.at.Sub(before.at),
-		cpu:       after.cpu - before.cpu,
-		completed: after.completed - before.completed,
-		peakBytes: peak,
-		redis:     after.redis.since(before.redis),
-	}, errors.Join(err1, err2)
 }
 
 // measure runs a trial on a store of its own.
@@ -135,16 +96,7 @@ func (c *common) measureForAWhile(ctx context.Context, r *run) (m measurement, e
 	if r.load != nil {
 		loading.Go(func() { r.load(r.ctx) })
 	}
-	core.Sleep(r.ctx, c.warmUp)
-	err = c.profiled(func() error {
-		before, err := r.sample()
-		if err != nil {
-			return err
-		}
-		core.Sleep(r.ctx, c.duration())
-		m, err = r.since(before)
-		return err
-	})
+	m, err = c.watch(r.ctx, &r.meter)
 	r.stop()
 	loading.Wait()
 	err = errors.Join(err, <-r.ended, ctx.Err())
@@ -158,5 +110,5 @@ func (c *common) measureForAWhile(ctx context.Context, r *run) (m measurement, e
 	if stats.Completed != stats.Accepted || stats.Replayed > 0 && !r.faulty || stats.Trees > 0 {
 		return m, fmt.Errorf("not every message completed at its first attempt: %+v", stats)
 	}
-	return m, errors.Join(r.verify(stats.Completed), r.store.checkEmpty(ctx))
+	return m, errors.Join(r.verify(stats.Completed), r.scratch.checkEmpty(ctx))
 }

@@ -62,15 +62,25 @@ func (t throughput) String() string {
 	line := fmt.Sprintf("%s: %d messages/s, %.3f CPU seconds per million, %d MB resident",
 		t.Workload, t.RootsPerS, t.CPUPerMRoot, t.RSSMB)
 	if t.Rows != nil {
-		line += fmt.Sprintf(", %d rows with checksum %s", *t.Rows, t.Checksum)
+		line += ", " + t.digest()
 	}
 	return line
 }
 
-func throughputOf(workload string, m measurement, a *answer) throughput {
+// digest describes the results of a query.
+func (t throughput) digest() string {
+	if t.Rows == nil {
+		return "no rows"
+	}
+	return fmt.Sprintf("%d rows with checksum %s", *t.Rows, t.Checksum)
+}
+
+var errNothingCompleted = errors.New("no message completed during the measurement")
+
+func throughputOf(peer, workload string, m measurement, a *answer) throughput {
 	millions := float64(m.completed) / 1e6
 	t := throughput{
-		Peer:        "holdfast",
+		Peer:        peer,
 		Workload:    workload,
 		RootsPerS:   int64(float64(m.completed) / m.took.Seconds()),
 		CPUPerMRoot: thousandths(m.cpu.Seconds() / millions),
@@ -137,9 +147,9 @@ func throughputCommand(c *common) *cobra.Command {
 				return err
 			}
 			if m.completed == 0 {
-				return errors.New("no message completed during the measurement")
+				return errNothingCompleted
 			}
-			return c.print(cmd, throughputOf(args[0], m, t.answer))
+			return c.print(cmd, throughputOf("holdfast", args[0], m, t.answer))
 		},
 	}
 	cmd.Flags().StringVar(&s.payload, "payload", "string", "the `type` of a message: string, bytes or struct (not for wordcount)")

@@ -41,6 +41,15 @@ type Event struct {
 	Place string
 }
 
+// IsPerson reports whether the event is a new person.
+func (e *Event) IsPerson() bool { return e.Kind == person }
+
+// IsAuction reports whether the event is a new auction.
+func (e *Event) IsAuction() bool { return e.Kind == auction }
+
+// IsBid reports whether the event is a bid.
+func (e *Event) IsBid() bool { return e.Kind == bid }
+
 // mix is the SplitMix64 hash.
 func mix(x uint64) uint64 {
 	x += 0x9E3779B97F4A7C15
@@ -49,8 +58,8 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// generate returns event n. Three in four events are by one hot person, and half of the bids are on one hot auction.
-func generate(n int64) Event {
+// Generate returns event n. Three in four events are by one hot person, and half of the bids are on one hot auction.
+func Generate(n int64) Event {
 	random := mix(uint64(n))
 	forWho := int64(random & 0xFFFF)
 	forAuction := int64(random >> 16 & 0xFFFF)
@@ -111,7 +120,7 @@ func EventsAfter(begin <-chan struct{}, n int64, partitions int) spout.Source[Ev
 		position := cursor.Position()
 		for i := first + int64(position)*int64(partitions); i < n; i += int64(partitions) {
 			position++
-			if err := cursor.Emit(ctx, generate(i), position); err != nil {
+			if err := cursor.Emit(ctx, Generate(i), position); err != nil {
 				return err
 			}
 		}
@@ -131,10 +140,15 @@ type Digest struct {
 	Checksum uint64
 }
 
-// Add takes in a row. It is a handler for a sink with one task.
-func (d *Digest) Add(_ context.Context, r Row) error {
+// Take takes in a row.
+func (d *Digest) Take(r Row) {
 	d.Rows++
 	d.Checksum += mix(uint64(r.A) ^ mix(uint64(r.B)^mix(uint64(r.C))))
+}
+
+// Add is Take as a handler for a sink with one task.
+func (d *Digest) Add(_ context.Context, r Row) error {
+	d.Take(r)
 	return nil
 }
 

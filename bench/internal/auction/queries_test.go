@@ -105,7 +105,7 @@ func TestQueriesAgreeWithNaiveLoops(t *testing.T) {
 	const n = 10_000
 	all := make([]Event, n)
 	for i := range all {
-		all[i] = generate(int64(i))
+		all[i] = Generate(int64(i))
 		all[i].MS = firstMilli + int64(i)*5
 	}
 	for name, query := range Queries {
