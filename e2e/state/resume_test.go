@@ -2,7 +2,6 @@ package state_test
 
 import (
 	"context"
-	"iter"
 	"math"
 	"math/big"
 	"slices"
@@ -15,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/bolt"
 	"github.com/holdfast/holdfast/holdfasttest"
 	"github.com/holdfast/holdfast/internal/e2e"
+	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/spout"
 )
@@ -82,10 +82,10 @@ func TestNothingEntersAStateThatHasBegunToGiveItsResults(t *testing.T) {
 	})
 }
 
-// sluggish is a store whose writes of state take a while, and whose first scan of cells fails.
+// sluggish is a store whose writes of state take a while, and whose first read of pages fails.
 type sluggish struct {
 	replay.Store
-	scanned atomic.Bool
+	read atomic.Bool
 }
 
 func (s *sluggish) Write(ctx context.Context, p replay.Partition, w replay.Write) error {
@@ -95,11 +95,11 @@ func (s *sluggish) Write(ctx context.Context, p replay.Partition, w replay.Write
 	return s.Store.Write(ctx, p, w)
 }
 
-func (s *sluggish) Scan(ctx context.Context, p replay.Partition, prefix string) iter.Seq2[replay.Entry, error] {
-	if prefix == "k/" && !s.scanned.Swap(true) {
-		return func(yield func(replay.Entry, error) bool) { yield(replay.Entry{}, e2e.ErrBoom) }
+func (s *sluggish) Get(ctx context.Context, p replay.Partition, keys ...string) ([][]byte, error) {
+	if journal.PageKind.Has(keys[0]) && !s.read.Swap(true) {
+		return nil, e2e.ErrBoom
 	}
-	return s.Store.Scan(ctx, p, prefix)
+	return s.Store.Get(ctx, p, keys...)
 }
 
 func TestAResultIsNotLateForTheNextWindowAfterAQuietSpellOrAFutureTime(t *testing.T) {
@@ -122,13 +122,13 @@ func TestAResultIsNotLateForTheNextWindowAfterAQuietSpellOrAFutureTime(t *testin
 	}
 }
 
-func TestTheEndOfInputOutlastsAFailedScan(t *testing.T) {
+func TestTheEndOfInputOutlastsAFailedRead(t *testing.T) {
 	e2e.Bubble(t, func(t *testing.T) {
 		var out e2e.Seen[e2e.Tally]
 		store := &sluggish{Store: replay.Memory()}
 		_, w := e2e.Start(t, store, spout.Slice(e2e.UpTo(100)).Rate(100), e2e.Feeding(bolt.Count[int]().Memory(1), &out))
 		e2e.Must(t, w.Wait())
-		e2e.Equal(t, "results, after a failed scan", len(out.All()) == 100 && store.scanned.Load(), true)
+		e2e.Equal(t, "results, after a failed read", len(out.All()) == 100 && store.read.Load(), true)
 	})
 }
 

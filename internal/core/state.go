@@ -59,14 +59,26 @@ type Circumstances struct {
 
 // Logic is what one task does with values. The engine keeps its cells.
 type Logic interface {
-	// Locate names the one or two cells that a value goes to, and returns the hash of
-	// its key. The names are valid until the next call.
-	Locate(c *Call, value any) (keys []string, hash uint64)
+	// Locate finds the place of a value, which is valid until the next call.
+	Locate(c *Call, value any) *Place
+	// Name returns the name of one of the cells of the value that was located last. It is valid until the next call.
+	Name(cell int) string
 	// Apply changes the cells of the value that was located last. If it fails or panics, it leaves them as they were.
 	Apply(c *Call, value any, cells []Cell) error
-	// Open activates a cell: a new one if stored is nil.
-	Open(c *Call, key string, stored []byte) (Cell, error)
+	// Open activates a cell: a new one if stored is nil. It keeps neither the name nor the bytes.
+	Open(c *Call, name string, stored []byte) (Cell, error)
 	Upkeep() Upkeep
+}
+
+// Place is where a value goes. It tells cells apart as their names do, and takes less work.
+type Place struct {
+	// Hash is that of the key.
+	Hash uint64
+	// Key is the stored form of the key, with which the names of its cells begin. It is empty if no other key has the hash.
+	Key string
+	// The value goes to one or two Cells of the key, with consecutive numbers from Block on.
+	Block int64
+	Cells int
 }
 
 // Upkeep is what the cells of a [Logic] need from the engine besides tuples and timers.
@@ -79,6 +91,8 @@ type Upkeep struct {
 	EvictAfter time.Duration
 	// Passivates says whether the cells have anything to do when they leave memory.
 	Passivates bool
+	// Watched says that the user's code can tell which cells are active, so as many should be as there is room for.
+	Watched bool
 	// Schema describes the stored cells, for the manifest.
 	Schema map[string]string
 }
@@ -107,6 +121,15 @@ func (t *Timers) Lower(clock Clock, at Time) {
 	}
 }
 
+// LowerAll is Lower with each of some times that is not zero.
+func (t *Timers) LowerAll(other Timers) {
+	for clock := range Clocks {
+		if other[clock] != 0 {
+			t.Lower(clock, other[clock])
+		}
+	}
+}
+
 // Cell is a unit of state that is stored as one value. A call that fails or
 // panics leaves it as it was, and its emits are taken back.
 type Cell interface {
@@ -124,12 +147,14 @@ type Cell interface {
 	Append(dst []byte) ([]byte, error)
 	// Passivate is called when the cell leaves memory.
 	Passivate(c *Call)
+	// Recycle lets the logic use the cell's memory for another. It is the last call.
+	Recycle()
 }
 
 // Call is the setting of one call of a [Logic] or a [Cell].
 type Call struct {
 	Context context.Context
-	// Key is the cell's, in the calls of a Cell.
+	// Key is the cell's name, in the calls of a Cell. Its bytes are valid only during the call.
 	Key string
 	// Now is the processing time, which never goes back.
 	Now Time

@@ -42,6 +42,25 @@ func (c *cell) plan(e *edit, r window.Range, value, scratch any) {
 	}
 }
 
+// lastPaneFor returns the last pane, if a value with a range goes to that alone and does not close it.
+func (c *cell) lastPaneFor(r window.Range) *pane {
+	if len(c.panes.list) == 0 {
+		return nil
+	}
+	last, w := &c.panes.list[len(c.panes.list)-1], &c.logic.windows
+	if last.Range == r && last.values()+1 != w.count || w.sessions() && last.First <= r.First && r.First < last.Last {
+		return last
+	}
+	return nil
+}
+
+// grown notes that the accumulator of a pane has taken a value with a range.
+func (c *cell) grown(call *core.Call, p *pane, r window.Range) {
+	p.Last = max(p.Last, r.Last)
+	p.tally = p.plus(1)
+	c.changed(call)
+}
+
 // changed schedules early results, if the bolt has them.
 func (c *cell) changed(call *core.Call) {
 	if every := c.logic.early; every != nil && c.early == 0 {
@@ -52,6 +71,13 @@ func (c *cell) changed(call *core.Call) {
 func (c *cell) empty() {
 	c.panes.dropAll(&c.logic.accs)
 	c.log = nil
+}
+
+func (c *cell) Recycle() {
+	c.empty()
+	c.panes.list = nil
+	c.early = 0
+	c.logic.spare.Put(c)
 }
 
 // closes returns the end of the first window in time, or zero if there is none.

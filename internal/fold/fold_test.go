@@ -97,9 +97,9 @@ func newBench(t *rapid.T, windows *core.Windows, plain bool) *bench {
 
 func (b *bench) add(v value) error {
 	call := &core.Call{Now: 1, Stamp: core.Stamp{Time: v.at}}
-	names, _ := b.logic.Locate(call, &v)
 	var cells []core.Cell
-	for _, name := range names {
+	for i := range b.logic.Locate(call, &v).Cells {
+		name := b.logic.Name(i)
 		if b.cells[name] == nil {
 			b.cells[strings.Clone(name)], _ = b.logic.Open(call, name, nil)
 		}
@@ -122,6 +122,7 @@ func (b *bench) fire(clock core.Clock, until core.Time) {
 func (b *bench) reload(t *rapid.T) {
 	for name, cell := range b.cells {
 		stored, err := cell.Append(nil)
+		cell.Recycle()
 		if err == nil {
 			b.cells[name], err = b.logic.Open(new(core.Call), name, stored)
 		}

@@ -46,6 +46,9 @@ type logic struct {
 	place place
 	// undo is nil if a function that panics cannot leave an accumulator half changed.
 	undo *undoer
+	// inPlace says that nothing can fail once the user's Add has returned.
+	inPlace bool
+	spare   stateful.Spares[cell]
 
 	emit Emit
 	// early, if set, is the time between results that are not final.
@@ -77,7 +80,7 @@ func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outp
 		keys:    keys,
 		accs:    accs,
 		windows: windowsOf(spec.Windows, run),
-		place:   place{buffer: core.Scratch()},
+		place:   place{Place: core.Place{Cells: 1}, buffer: core.Scratch()},
 		emit:    d.Bind(out),
 		early:   spec.Early,
 		schema:  keys.Schema(d.Kind, accs.codec.Schema),
@@ -93,6 +96,7 @@ func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outp
 	if !accs.codec.Plain && d.Kind != stateful.Join { // a join only appends, which changes nothing that is there
 		l.undo = new(undoer)
 	}
+	l.inPlace = l.undo == nil && accs.codec.Check == nil
 	return l, l.validate(spec, run, out)
 }
 
@@ -115,23 +119,36 @@ func (l *logic) validate(spec core.State, run core.Circumstances, out core.Outpu
 func (l *logic) Upkeep() core.Upkeep { return core.Upkeep{Schema: l.schema} }
 
 func (l *logic) Open(_ *core.Call, _ string, stored []byte) (core.Cell, error) {
-	c, acc := l.accs.newCell()
-	c.logic = l
-	c.panes.inline[0].acc = acc
+	c := l.spare.Take()
+	if c == nil {
+		c = l.newCell()
+	}
 	if err := c.decode(stored); err != nil {
 		return nil, fmt.Errorf("the stored state of the key does not decode as %v: %w", l.accs.of, err)
 	}
 	return c, nil
 }
 
-func (l *logic) Locate(call *core.Call, value any) ([]string, uint64) {
+func (l *logic) newCell() *cell {
+	c, acc := l.accs.newCell()
+	c.logic = l
+	c.panes.inline[0].acc = acc
+	return c
+}
+
+func (l *logic) Locate(call *core.Call, value any) *core.Place {
 	l.key(value, l.keys.Current)
-	name, hash := l.keys.Name()
+	l.keys.Locate(&l.place.Place)
 	at := call.Now
 	if l.windows.clock == core.EventClock {
 		at = call.Time
 	}
-	return l.place.find(&l.windows, name, at), hash
+	l.place.move(&l.windows, at)
+	return &l.place.Place
+}
+
+func (l *logic) Name(cell int) string {
+	return l.place.name(&l.windows, l.keys.Name(&l.place.Place), cell)
 }
 
 func (l *logic) Apply(call *core.Call, value any, cells []core.Cell) error {
@@ -139,11 +156,11 @@ func (l *logic) Apply(call *core.Call, value any, cells []core.Cell) error {
 		if l.place.at == 0 {
 			return errUntimed
 		}
-		if l.place.lateFrom(&l.windows) <= call.Horizon {
+		if l.place.lateFrom <= call.Horizon {
 			return l.divertLate(call, value)
 		}
 	}
-	if len(cells) == 1 && l.addInPlace(call, value, cells[0].(*cell)) {
+	if l.inPlace && l.addInPlace(call, value, cells) {
 		return nil
 	}
 	if l.accs.codec.Check != nil && !l.accs.codec.Plain {
@@ -167,25 +184,29 @@ func (l *logic) divertLate(call *core.Call, value any) error {
 	return nil
 }
 
-// addInPlace is the short way for most values: those for the last pane of one cell, if nothing can
-// fail once the user's Add has returned. It reports whether the value was one of them.
-func (l *logic) addInPlace(call *core.Call, value any, c *cell) bool {
-	if len(c.panes.list) == 0 || l.undo != nil || l.accs.codec.Check != nil {
+// addInPlace is the short way for most values: those for the last pane of each of their cells.
+// It reports whether the value was one of them.
+func (l *logic) addInPlace(call *core.Call, value any, cells []core.Cell) bool {
+	c := cells[0].(*cell)
+	last := c.lastPaneFor(l.place.ranges[0])
+	if last == nil {
 		return false
 	}
-	last := &c.panes.list[len(c.panes.list)-1]
-	r := l.place.ranges[0]
-	if l.windows.sessions() {
-		if r.First < last.First || r.First >= last.Last {
-			return false
-		}
-	} else if last.Range != r || last.values()+1 == l.windows.count {
+	if len(cells) == 1 {
+		l.accs.add(last.acc, last.acc, value)
+		c.grown(call, last, l.place.ranges[0])
+		return true
+	}
+	next := cells[1].(*cell)
+	lastOfNext := next.lastPaneFor(l.place.ranges[1])
+	if lastOfNext == nil {
 		return false
 	}
-	l.accs.add(last.acc, last.acc, value)
-	last.Last = max(last.Last, r.Last)
-	last.tally = last.plus(1)
-	c.changed(call)
+	l.accs.add(l.accs.scratch[0], last.acc, value)
+	l.accs.add(lastOfNext.acc, lastOfNext.acc, value)
+	l.accs.assign(last.acc, l.accs.scratch[0])
+	c.grown(call, last, l.place.ranges[0])
+	next.grown(call, lastOfNext, l.place.ranges[1])
 	return true
 }
 

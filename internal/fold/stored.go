@@ -4,10 +4,20 @@ import (
 	"encoding/binary"
 
 	"github.com/holdfast/holdfast/internal/field"
+	"github.com/holdfast/holdfast/internal/window"
 )
 
-// A cell is stored as the time of its early results, and then each pane: the first of its range,
-// the range's length, its tally, and its accumulator.
+// A stored cell begins with a byte of flags. With onePane, there follow the time of its early results and the
+// pane's range, if it has them, then the tally and the accumulator. With severalPanes, there follow the time, and for
+// each pane its range, its tally, and its accumulator after the size of that. A range is its first and its length.
+//
+// Version 1 has the second form for all cells, with no flags. It begins with zero or with a byte above any flags.
+const (
+	onePane = 1 << iota
+	withEarly
+	withRange
+	severalPanes
+)
 
 func (c *cell) Append(dst []byte) ([]byte, error) {
 	if c.log != nil {
@@ -18,19 +28,16 @@ func (c *cell) Append(dst []byte) ([]byte, error) {
 }
 
 func (c *cell) encode(dst []byte) (_ []byte, err error) {
-	if len(c.panes.list) == 0 {
+	switch len(c.panes.list) {
+	case 0:
 		return dst, nil
+	case 1:
+		return c.encodeOne(dst)
 	}
-	dst = binary.AppendUvarint(dst, uint64(c.early))
+	dst = binary.AppendUvarint(append(dst, severalPanes), uint64(c.early))
 	for i := range c.panes.list {
 		p := &c.panes.list[i]
-		tally := p.tally
-		if c.early == 0 {
-			tally = tally.stale()
-		}
-		dst = binary.AppendUvarint(dst, uint64(p.First))
-		dst = binary.AppendUvarint(dst, uint64(p.Last-p.First))
-		dst = binary.AppendUvarint(dst, uint64(tally))
+		dst = c.appendTally(appendRange(dst, p.Range), p)
 		dst, err = field.AppendSized(dst, func(dst []byte) ([]byte, error) { return c.logic.accs.codec.Append(dst, p.acc) })
 		if err != nil {
 			return dst, err
@@ -39,22 +46,73 @@ func (c *cell) encode(dst []byte) (_ []byte, err error) {
 	return dst, nil
 }
 
+func (c *cell) encodeOne(dst []byte) ([]byte, error) {
+	p, flags := &c.panes.list[0], len(dst)
+	dst = append(dst, onePane)
+	if c.early != 0 {
+		dst[flags] |= withEarly
+		dst = binary.AppendUvarint(dst, uint64(c.early))
+	}
+	if p.Range != (window.Range{}) {
+		dst[flags] |= withRange
+		dst = appendRange(dst, p.Range)
+	}
+	return c.logic.accs.codec.Append(c.appendTally(dst, p), p.acc)
+}
+
+func appendRange(dst []byte, r window.Range) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(r.First)), uint64(r.Last-r.First))
+}
+
+func readRange(r *field.Reader) window.Range {
+	first := int64(r.Number())
+	return window.Range{First: first, Last: first + int64(r.Number())}
+}
+
+func (c *cell) appendTally(dst []byte, p *pane) []byte {
+	if c.early == 0 {
+		return binary.AppendUvarint(dst, uint64(p.stale()))
+	}
+	return binary.AppendUvarint(dst, uint64(p.tally))
+}
+
 // decode fills a cell that has no panes.
 func (c *cell) decode(stored []byte) error {
 	if len(stored) == 0 {
 		return nil
+	}
+	switch flags := stored[0]; {
+	case flags == severalPanes:
+		stored = stored[1:]
+	case flags != 0 && flags < severalPanes:
+		return c.decodeOne(flags, stored[1:])
 	}
 	accs := &c.logic.accs
 	r := field.Reader{Rest: stored}
 	c.early = r.Time()
 	for len(r.Rest) > 0 {
 		p := c.panes.insert(len(c.panes.list), accs)
-		p.First = int64(r.Number())
-		p.Last = p.First + int64(r.Number())
+		p.Range = readRange(&r)
 		p.tally = tally(r.Number())
 		if err := accs.codec.Decode(r.Sized(), p.acc); err != nil {
 			return err
 		}
 	}
 	return r.Err
+}
+
+func (c *cell) decodeOne(flags byte, stored []byte) error {
+	r := field.Reader{Rest: stored}
+	p := c.panes.insert(0, &c.logic.accs)
+	if flags&withEarly != 0 {
+		c.early = r.Time()
+	}
+	if flags&withRange != 0 {
+		p.Range = readRange(&r)
+	}
+	p.tally = tally(r.Number())
+	if r.Err != nil {
+		return r.Err
+	}
+	return c.logic.accs.codec.Decode(r.Rest, p.acc)
 }

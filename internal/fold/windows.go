@@ -45,46 +45,48 @@ func (w *windows) keyName(cellName string) string {
 	return cellName
 }
 
-// place is where one value goes: the names of its cells, and its range in each.
+// place is where one value goes: its cells, and its range in each.
 type place struct {
+	core.Place
 	at     core.Time
-	names  [2]string
 	ranges [2]window.Range
-	// buffer holds the names of a grid's cells.
+	// lateFrom is the lowest horizon at which the value is late.
+	lateFrom core.Time
+	// On a grid, all the times from spanFrom up to spanTo have the same cells and ranges.
+	spanFrom, spanTo core.Time
+	// buffer holds the name of a grid's cell.
 	buffer []byte
 }
 
-// find works out the place of a value with a key's name and a time, and returns the names of its cells.
-func (p *place) find(w *windows, key string, at core.Time) []string {
+// move gives the place a time.
+func (p *place) move(w *windows, at core.Time) {
 	p.at = at
-	if w.onGrid() {
-		return p.findOnGrid(w.grid, key)
-	}
-	if w.sessions() {
+	switch {
+	case p.spanFrom <= at && at < p.spanTo:
+	case w.sessions():
 		p.ranges[0] = window.Range{First: int64(at), Last: int64(at) + w.gap}
+		p.lateFrom = at + 1 // a session could take any value, so one is late as soon as it is behind the horizon
+	case w.onGrid():
+		p.moveOnGrid(w.grid)
 	}
-	p.names[0] = key
-	return p.names[:1]
 }
 
-func (p *place) findOnGrid(grid window.Grid, key string) []string {
-	var block int64
-	block, p.ranges[0], p.ranges[1] = grid.Split(grid.Containing(p.at))
-	p.buffer = binary.BigEndian.AppendUint64(append(p.buffer[:0], key...), uint64(block))
-	p.names[0] = stateful.Borrow(p.buffer)
+func (p *place) moveOnGrid(grid window.Grid) {
+	all := grid.Containing(p.at)
+	p.spanFrom, p.spanTo = grid.Span(all)
+	p.lateFrom = grid.End(all.First)
+	p.Block, p.ranges[0], p.ranges[1] = grid.Split(all)
+	p.Cells = 2
 	if p.ranges[1].Empty() {
-		return p.names[:1]
+		p.Cells = 1
 	}
-	p.buffer = binary.BigEndian.AppendUint64(append(p.buffer, key...), uint64(block+1))
-	p.names[1] = stateful.Borrow(p.buffer[len(p.names[0]):])
-	return p.names[:]
 }
 
-// lateFrom returns the lowest horizon at which the value is late. A session could take
-// any value, so a value is late for it as soon as it is behind the horizon.
-func (p *place) lateFrom(w *windows) core.Time {
-	if w.onGrid() {
-		return w.grid.End(p.ranges[0].First)
+// name returns the name of one of the place's cells, given that of its key.
+func (p *place) name(w *windows, key string, cell int) string {
+	if !w.onGrid() {
+		return key
 	}
-	return p.at + 1
+	p.buffer = binary.BigEndian.AppendUint64(append(p.buffer[:0], key...), uint64(p.Block+int64(cell)))
+	return stateful.Borrow(p.buffer)
 }

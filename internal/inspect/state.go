@@ -40,13 +40,18 @@ func count(p *status.StatePartition, record *applied.Record, entry replay.Entry)
 		head, err := journal.StateHeads.Decode(entry.Value)
 		p.Watermark = head.Watermark.Std()
 		p.HeldBy = head.HeldBy
+		p.Cells += int(head.Cells.Cells)
+		p.Timers += int(head.Cells.Timers)
 		return err
-	case journal.CellKind.Has(entry.Key):
+	case journal.PlainCellKind.Has(entry.Key), journal.HashedCellKind.Has(entry.Key):
 		cell, err := journal.DecodeCell(entry)
 		p.Cells++
 		if cell.Due != (core.Timers{}) {
 			p.Timers++
 		}
+		return err
+	case journal.CellKind.Has(entry.Key):
+		_, err := journal.Verify(entry.Value)
 		return err
 	case journal.OutboxKind.Has(entry.Key):
 		segment, err := journal.DecodeSegment(entry.Value)

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/replay"
 )
 
@@ -88,18 +90,28 @@ func FuzzDecodeRecord(f *testing.F) {
 	})
 }
 
+// cellBody returns the body of the entry that version 1 has for a cell with a long name.
+func cellBody(c Cell) (body []byte) {
+	for _, due := range c.Due {
+		body = binary.AppendUvarint(body, uint64(due))
+	}
+	return append(field.AppendText(body, c.Key), c.Body...)
+}
+
 func FuzzDecodeCell(f *testing.F) {
-	value := AppendCell(nil, Cell{Key: strings.Repeat("long", 40), Due: core.Timers{1, 2}, Body: []byte("body")})
-	f.Add(value[1 : len(value)-checksumBytes])
+	decode := func(body []byte) (Cell, error) {
+		return DecodeCell(replay.Entry{Key: string(HashedCellKind), Value: End(append(Begin(0), body...))})
+	}
+	f.Add(cellBody(Cell{Key: strings.Repeat("long", 40), Due: core.Timers{1, 2}, Body: []byte("body")}))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		c, err := DecodeCell(replay.Entry{Key: "k/#", Value: End(append(Begin(0), body...))})
+		c, err := decode(body)
 		if err != nil {
 			if !errors.Is(err, replay.ErrDamaged) {
 				t.Fatal(err)
 			}
 			return
 		}
-		again, err := DecodeCell(replay.Entry{Key: CellKey(c.Key), Value: AppendCell(nil, c)})
+		again, err := decode(cellBody(c))
 		if err != nil || again.Key != c.Key || again.Due != c.Due || !bytes.Equal(again.Body, c.Body) {
 			t.Fatalf("%v came back as %v, %v", c, again, err)
 		}

@@ -1,13 +1,11 @@
 package journal
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
-	"github.com/zeebo/xxh3"
 
 	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
@@ -20,13 +18,22 @@ const StateMark = "#state"
 
 // The kinds of entry in a state's partition.
 const (
+	// CellKind has all the entries that hold cells: pages, the segments of their log, and their directory.
 	CellKind    Kind = "k/"
+	PageKind    Kind = CellKind + "p"
+	LogKind     Kind = CellKind + "l"
 	AppliedKind Kind = "a/"
 	OutboxKind  Kind = "o/"
 )
 
-// A cell with a key longer than maxPlainKey is stored under the key's hash.
-const maxPlainKey = 128
+// DirectoryKey is the key of the list of a partition's pages.
+const DirectoryKey = string(CellKind) + "d"
+
+// Version 1 has an entry for each cell, under its name or, if that is long, under the hash of that.
+const (
+	PlainCellKind  Kind = CellKind + "="
+	HashedCellKind Kind = CellKind + "#"
+)
 
 // StateHeads is the format of the head of a state's partition.
 var StateHeads = NewFormat[StateHead]()
@@ -44,6 +51,20 @@ type StateHead struct {
 	// Emitted counts the values ever put in the outbox of each output.
 	Emitted map[string]uint64 `cbor:"emitted,omitempty"`
 	History History           `cbor:"history,omitzero"`
+	// Paged says that no cell has an entry of its own, as in version 1. Cells describes those that have not.
+	Paged bool      `cbor:"paged,omitempty"`
+	Cells CellsHead `cbor:"cells,omitzero"`
+}
+
+// CellsHead describes the cells that are in pages and in their log.
+type CellsHead struct {
+	// Cells counts them, and Timers those that are due at some time.
+	Cells  int64 `cbor:"cells,omitempty"`
+	Timers int64 `cbor:"timers,omitempty"`
+	// The log has the segments from FirstSegment up to NextSegment.
+	FirstSegment uint64 `cbor:"first,omitempty"`
+	NextSegment  uint64 `cbor:"next,omitempty"`
+	HasDirectory bool   `cbor:"directory,omitempty"`
 }
 
 // Cell is a stored unit of state.
@@ -53,39 +74,7 @@ type Cell struct {
 	Body []byte
 }
 
-// MostBytes returns a size that the stored form of the cell does not exceed.
-func (c Cell) MostBytes() int {
-	bytes := 1 + (len(c.Due)+1)*binary.MaxVarintLen64 + len(c.Body) + checksumBytes
-	if len(c.Key) > maxPlainKey {
-		bytes += len(c.Key)
-	}
-	return bytes
-}
-
-// CellKey returns the key of a cell's entry.
-func CellKey(key string) string {
-	if len(key) <= maxPlainKey {
-		return string(CellKind) + "=" + key
-	}
-	hash := xxh3.HashString128(key).Bytes()
-	return string(CellKind) + "#" + string(hash[:])
-}
-
-// AppendCell adds the stored form of a cell to dst.
-func AppendCell(dst []byte, c Cell) []byte {
-	start := len(dst)
-	dst = append(dst, Version)
-	for _, due := range c.Due {
-		dst = binary.AppendUvarint(dst, uint64(due))
-	}
-	if len(c.Key) <= maxPlainKey {
-		c.Key = ""
-	}
-	dst = append(field.AppendText(dst, c.Key), c.Body...)
-	return endFrom(dst, start)
-}
-
-// DecodeCell reads an entry of [CellKind]. The body points into its value.
+// DecodeCell reads an entry of [PlainCellKind] or [HashedCellKind]. The body points into its value.
 func DecodeCell(entry replay.Entry) (c Cell, err error) {
 	body, err := Verify(entry.Value)
 	if err != nil {
@@ -96,7 +85,7 @@ func DecodeCell(entry replay.Entry) (c Cell, err error) {
 		c.Due[i] = r.Time()
 	}
 	c.Key = string(r.Text())
-	if plain, ok := strings.CutPrefix(entry.Key, string(CellKind)+"="); ok {
+	if plain, ok := strings.CutPrefix(entry.Key, string(PlainCellKind)); ok {
 		c.Key = plain
 	}
 	c.Body = r.Rest

@@ -192,6 +192,12 @@ func (c *cell) Passivate(call *core.Call) {
 	c.logic.OnPassivate(call.Context)
 }
 
+func (c *cell) Recycle() {
+	c.logic.unbind(c.slot)
+	*c = cell{logic: c.logic, slot: c.slot}
+	c.logic.spare.Put(c)
+}
+
 func (c *cell) Discard(_ *core.Call, clock core.Clock) {
 	if i := firstTimer(c.timers, clock); i >= 0 {
 		c.timers = slices.Delete(c.timers, i, i+1)

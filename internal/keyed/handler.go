@@ -28,10 +28,12 @@ type Handler struct {
 type Working struct {
 	// key and value point into the working state.
 	key, value any
-	// newCell allocates a cell together with its slot, which gets the working key and value.
+	// newCell allocates a cell together with its slot.
 	newCell func() *cell
 	// load copies a slot's key and value to the working state, and store copies the value back.
 	load, store func(slot any)
+	// bind copies the working key and value to a slot, and unbind makes those of a slot zero.
+	bind, unbind func(slot any)
 }
 
 // Storage hides the types of a working state, given pointers to its key and its value.
@@ -40,7 +42,7 @@ func Storage[K, S any](key *K, value *S) Working {
 		key:   key,
 		value: value,
 		newCell: func() *cell {
-			own := &slotOf[K, S]{key: *key, value: *value}
+			own := new(slotOf[K, S])
 			own.cell.slot = own
 			return &own.cell
 		},
@@ -50,6 +52,16 @@ func Storage[K, S any](key *K, value *S) Working {
 			*value = own.value
 		},
 		store: func(slot any) { slot.(*slotOf[K, S]).value = *value },
+		bind: func(slot any) {
+			own := slot.(*slotOf[K, S])
+			own.key = *key
+			own.value = *value
+		},
+		unbind: func(slot any) {
+			own := slot.(*slotOf[K, S])
+			own.key = *new(K)
+			own.value = *new(S)
+		},
 	}
 }
 

@@ -34,7 +34,9 @@ type logic struct {
 	// timed says that all the spouts above have event time.
 	timed bool
 
-	names [1]string
+	// place is that of the value that was located last.
+	place core.Place
+	spare stateful.Spares[cell]
 	// encoded is the value that the last call has left, unless its type is plain.
 	encoded []byte
 
@@ -44,6 +46,7 @@ type logic struct {
 // Open makes the logic of one task. It is a [stateful.Opener].
 func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outputs) (_ core.Logic, err error) {
 	l := &logic{Handler: *d.Bind(out), definition: d, timed: run.Timed != "" && run.Untimed == ""}
+	l.place.Cells = 1
 	if err := l.validate(spec); err != nil {
 		return nil, err
 	}
@@ -89,6 +92,7 @@ func (l *logic) Upkeep() core.Upkeep {
 		VisitEvery: l.definition.Tick,
 		EvictAfter: l.definition.EvictAfter,
 		Passivates: l.OnPassivate != nil,
+		Watched:    l.OnActivate != nil || l.OnPassivate != nil,
 		Schema:     l.keys.Schema(stateful.Keyed, l.codec.Schema),
 	}
 }
@@ -96,18 +100,20 @@ func (l *logic) Upkeep() core.Upkeep {
 func (l *logic) preload(yield func(name string, hash uint64) bool) {
 	for _, key := range reflect.ValueOf(l.definition.Preload).Seq2() {
 		_ = l.keys.Set(key) // the key was checked when the logic was made
-		name, hash := l.keys.Name()
-		if !yield(strings.Clone(name), hash) {
+		l.keys.Locate(&l.place)
+		if !yield(strings.Clone(l.Name(0)), l.place.Hash) {
 			return
 		}
 	}
 }
 
-func (l *logic) Locate(_ *core.Call, value any) (_ []string, hash uint64) {
+func (l *logic) Locate(_ *core.Call, value any) *core.Place {
 	l.definition.Key(value, l.key)
-	l.names[0], hash = l.keys.Name()
-	return l.names[:], hash
+	l.keys.Locate(&l.place)
+	return &l.place
 }
+
+func (l *logic) Name(int) string { return l.keys.Name(&l.place) }
 
 func (l *logic) Apply(call *core.Call, value any, cells []core.Cell) error {
 	return cells[0].(*cell).use(call, func() error { return l.Handle(call.Context, value) })
@@ -118,8 +124,12 @@ func (l *logic) Open(call *core.Call, name string, stored []byte) (core.Cell, er
 		return nil, err
 	}
 	l.clearValue()
-	c := l.newCell()
-	c.logic = l
+	c := l.spare.Take()
+	if c == nil {
+		c = l.newCell()
+		c.logic = l
+	}
+	l.bind(c.slot)
 	if stored != nil {
 		if err := c.decode(stored); err != nil {
 			return nil, fmt.Errorf("the stored state of the key does not decode as %v: %w", l.valueType(), err)

@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/google/uuid"
 
@@ -48,23 +47,27 @@ func markStrays(from []worker.Provenance, floors *Floors) {
 }
 
 func (a *applier) prefetch(n int, at func(i int) (value any, stamp core.Stamp)) {
-	wanted := map[*owned][]string{}
 	_ = core.Protect(func() error { // a key that panics does so again in its own call
 		for i := range n {
 			value, stamp := at(i)
 			a.call.Stamp = stamp
-			keys, hash := a.logic.Locate(&a.call.Call, value)
-			p := a.held.of(hash)
-			for _, key := range keys {
-				if p != nil && p.Cells.Lacks(key) {
-					wanted[p] = append(wanted[p], strings.Clone(key))
-				}
-			}
+			a.want(a.logic.Locate(&a.call.Call, value))
 		}
 		return nil
 	})
-	if len(wanted) > 0 {
-		_ = a.cache.fetch(wanted) // it ends the run if it fails
+	_ = a.cache.read() // it ends the run if it fails
+}
+
+// want has the next read take the pages that the cells of a place need.
+func (a *applier) want(place *core.Place) {
+	p := a.held.of(place.Hash)
+	if p == nil || p.Cells.Pages.Whole() {
+		return
+	}
+	for i := range place.Cells {
+		if a.cache.recent.find(place, i) == nil {
+			p.Cells.Want(a.logic.Name(i))
+		}
 	}
 }
 
@@ -73,8 +76,8 @@ func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance,
 	c.retract()
 	c.Context = ctx
 	c.Stamp = from.Stamp
-	keys, keyHash := a.logic.Locate(&c.Call, value)
-	p := a.held.of(keyHash)
+	place := a.logic.Locate(&c.Call, value)
+	p := a.held.of(place.Hash)
 	if p == nil || p.Record.MayHaveDropped(&from.Delivery) {
 		return ErrElsewhere
 	}
@@ -82,7 +85,7 @@ func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance,
 
 	var identity uint64
 	if from.Replayable {
-		identity = a.identify(value, keyHash, from)
+		identity = a.identify(value, place.Hash, from)
 		if p.Record.Repeats(&from.Delivery, identity) {
 			a.repeats++
 			p.Record.Add(&from.Delivery, identity)
@@ -91,11 +94,10 @@ func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance,
 	}
 
 	c.partition = p
-	for i, key := range keys {
-		hash := keyHash + uint64(i) // or the two cells of a key would push each other out of the recent ones
-		c.entry = p.Cells.Recent(key, hash)
+	for i := range place.Cells {
+		c.entry = a.cache.recent.find(place, i)
 		if c.entry == nil {
-			if err := a.use(p, key, hash); err != nil {
+			if err := a.use(p, place, i); err != nil {
 				return err
 			}
 		}
@@ -105,7 +107,7 @@ func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance,
 		a.targets[i] = c.entry.Cell()
 	}
 	c.Horizon = max(c.Horizon, p.Watermark())
-	if err := a.logic.Apply(&c.Call, value, a.targets[:len(keys)]); err != nil {
+	if err := a.logic.Apply(&c.Call, value, a.targets[:place.Cells]); err != nil {
 		return err
 	}
 	c.succeed()
@@ -129,18 +131,16 @@ func (a *applier) identify(value any, keyHash uint64, from *worker.Provenance) u
 	return hash
 }
 
-// use makes the cell of a key that of the call.
-func (a *applier) use(p *owned, key string, hash uint64) error {
-	e, err := a.cache.activate(p, key)
+// use makes one of the cells of a place that of the call.
+func (a *applier) use(p *owned, place *core.Place, cell int) error {
+	e, touched, err := a.cache.activate(p, a.logic.Name(cell))
 	if err != nil {
 		return err
 	}
-	p.Cells.Remember(e, hash)
-	if !e.Dirty() {
-		p.Cells.Touch(e)
-		a.gathered.cells++
+	if touched {
 		a.cache.memory.Use(e, a.call.Now)
 	}
+	a.cache.recent.add(place, cell, e)
 	a.call.entry = e
 	return nil
 }

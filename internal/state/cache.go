@@ -9,69 +9,69 @@ import (
 	"github.com/holdfast/holdfast/internal/state/table"
 )
 
-// cache brings one task's cells into memory, and takes them out.
+// readAheadBytes is the memory that the pages take which are read together before they are needed.
+const readAheadBytes = 2 << 20
+
+// cache brings one task's cells and pages into memory, and takes them out.
 type cache struct {
-	env    *env
-	health *health
-	host   Host
-	logic  core.Logic
-	upkeep core.Upkeep
-	call   *call
-	held   *holdings
-	memory table.Memory
+	env      *env
+	health   *health
+	host     Host
+	logic    core.Logic
+	upkeep   core.Upkeep
+	call     *call
+	held     *holdings
+	gathered *gathered
+	memory   table.Memory
+	recent   recent
 }
 
-// activate returns the entry of a key, with its cell ready for a call.
-func (c *cache) activate(p *owned, key string) (*table.Entry, error) {
-	if p.Cells.Lacks(key) {
-		if err := c.fetchFrom(p, []string{key}); err != nil {
-			return nil, err
+// activate returns the entry of a cell, which is ready for a call and is in the next commit.
+// It reports whether the cell was not in that commit before.
+func (c *cache) activate(p *owned, name string) (_ *table.Entry, touched bool, _ error) {
+	e, body := p.Cells.Entry(name)
+	if e == nil {
+		if err := c.read(); err != nil {
+			return nil, false, err
+		}
+		e, body = p.Cells.Entry(name)
+	}
+	if e.Cell() == nil {
+		cell, err := c.logic.Open(&c.call.Call, e.Key(), body)
+		if err != nil {
+			return nil, false, err
+		}
+		e.Activate(cell)
+	}
+	if e.Dirty() {
+		return e, false, nil
+	}
+	p.Cells.Touch(e)
+	c.gathered.cells++
+	return e, true, nil
+}
+
+// read reads the pages that are wanted, with one call to the store for each
+// partition. It waits out an outage. Any other error ends the run.
+func (c *cache) read() (err error) {
+	var reads []*pageRead
+	for _, p := range c.held.list {
+		if keys := p.Cells.Pages.Wanted(); len(keys) > 0 {
+			reads = append(reads, &pageRead{from: p, keys: keys})
 		}
 	}
-	e := p.Cells.Entry(key)
-	if e.Cell() != nil {
-		return e, nil
+	if len(reads) == 0 {
+		return nil
 	}
-	cell, err := c.logic.Open(&c.call.Call, e.Key(), e.Body())
-	if err != nil {
-		if !e.Stored() {
-			c.release(e)
-		}
-		return nil, err
-	}
-	e.Activate(cell)
-	return e, nil
-}
-
-func (c *cache) fetchFrom(p *owned, keys []string) error {
-	return c.fetch(map[*owned][]string{p: keys})
-}
-
-// fetch reads cells from the store, and waits out an outage. Any other error ends the run.
-func (c *cache) fetch(wanted map[*owned][]string) (err error) {
-	type read struct {
-		partition *owned
-		keys      []string
-		values    [][]byte
-	}
-	onOutage := func(err error) {
-		c.env.warn("the store is not answering, so tuples wait for their state", "error", err)
-	}
-	var reads []*read
 	var group errgroup.Group
-	for p, keys := range wanted {
-		r := &read{partition: p, keys: keys}
-		reads = append(reads, r)
-		group.Go(func() (err error) {
-			r.values, err = p.read(c.env.worker.Alive, keys, onOutage)
-			return err
-		})
+	for _, r := range reads {
+		group.Go(func() error { return r.fetch(c.env.worker.Alive, c.env) })
 	}
 	c.host.Block(func() { err = group.Wait() })
 	for _, r := range reads {
-		if err == nil && !r.partition.Gone() {
-			head := r.values[len(r.keys)]
-			err = r.partition.wrap(r.partition.Adopt(r.keys, r.values, head))
+		if err == nil {
+			c.gathered.readBytes += r.bytes()
+			err = r.adopt()
 		}
 	}
 	if err != nil {
@@ -80,15 +80,57 @@ func (c *cache) fetch(wanted map[*owned][]string) (err error) {
 	return err
 }
 
-// evict makes room, and lets go of idle cells. No commit may be under way, or the
-// store might not have them yet. It returns when it must be called again.
-func (c *cache) evict() (next core.Time) {
-	room := int64(c.env.settings.MemoryBytes / c.env.tasks)
-	return c.memory.Evict(room, core.Time(c.upkeep.EvictAfter), c.call.Now, func(e *table.Entry) {
-		if c.held.byIndex[e.Partition()].PrepareEviction(e) {
-			c.release(e)
+// readSwept reads the pages that the next commit is to write.
+func (c *cache) readSwept() error {
+	if c.held.whole() {
+		return nil
+	}
+	for _, p := range c.held.list {
+		if p.Cells.Dirty() {
+			p.Cells.Log.WantSwept()
 		}
-	})
+	}
+	return c.read()
+}
+
+// warm reads some of the pages that a new owner has left in the store, for as
+// long as there is room. It returns when it must be called again.
+func (c *cache) warm() (next core.Time) {
+	for _, p := range c.held.list {
+		if !p.cold {
+			continue
+		}
+		p.wantCold(min(readAheadBytes, c.pageRoom()/4*3-c.pageBytes()))
+		_ = c.read() // it ends the run if it fails
+		return c.call.Now
+	}
+	return core.Never
+}
+
+func (c *cache) room() int { return c.env.settings.MemoryBytes / c.env.tasks }
+
+// pageRoom returns the memory that the active cells leave to the pages.
+func (c *cache) pageRoom() int { return max(c.room()-int(c.memory.Bytes()), 0) }
+
+func (c *cache) pageBytes() (bytes int) {
+	for _, p := range c.held.list {
+		bytes += p.Cells.Pages.MemoryBytes()
+	}
+	return bytes
+}
+
+// evict makes room, and lets go of idle cells. No commit may be under way, or the
+// store might not have the pages yet. It returns when it must be called again.
+func (c *cache) evict() (next core.Time) {
+	room := table.RoomFor(int64(c.room()), c.upkeep.Watched)
+	next = c.memory.Evict(room, core.Time(c.upkeep.EvictAfter), c.call.Now, c.release)
+	if bytes := c.pageBytes(); bytes > c.pageRoom() {
+		part := float64(c.pageRoom()) / float64(bytes)
+		for _, p := range c.held.list {
+			p.EvictPages(int(part * float64(p.Cells.Pages.MemoryBytes())))
+		}
+	}
+	return next
 }
 
 // releaseEmptied drops the cells that the store has deleted, unless they have been used again.
@@ -102,7 +144,9 @@ func (c *cache) releaseEmptied(emptied []*table.Entry) {
 
 func (c *cache) release(e *table.Entry) {
 	c.passivate(e)
-	delete(c.call.traces, e)
+	if len(c.call.traces) > 0 {
+		delete(c.call.traces, e)
+	}
 	e.Release()
 }
 

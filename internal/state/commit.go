@@ -36,6 +36,9 @@ type committer struct {
 
 // start begins a round, and reports whether it is under way. A round with nothing to write ends at once.
 func (c *committer) start() bool {
+	if c.cache.readSwept() != nil {
+		return false
+	}
 	r := c.collect()
 	if r == nil {
 		return false
@@ -58,9 +61,10 @@ func (c *committer) start() bool {
 // collect takes all that has changed. It returns nil if that cannot be stored, which ends the run.
 func (c *committer) collect() *round {
 	c.call.retract()
+	c.cache.recent.forget()
 	r := &round{done: make(chan struct{})}
 	above := *c.signals.mark.Load()
-	puts, bytes := 0, 0
+	cells, bytes := 0, 0
 	for _, p := range c.held.list {
 		p.notePassed()
 		w, err := p.NextWrite(c.call.Now)
@@ -70,14 +74,14 @@ func (c *committer) collect() *round {
 		}
 		if w.Needed() {
 			r.writes = append(r.writes, &write{Write: w, to: p})
-			puts += len(w.Puts)
+			cells += w.Saved
 			bytes += w.Bytes
 		} else {
 			c.cache.releaseEmptied(w.Emptied)
 		}
 		r.addMarks(p, above)
 	}
-	r.pause = c.gathered.commit(puts, bytes)
+	r.pause = c.gathered.commit(cells, bytes)
 	return r
 }
 

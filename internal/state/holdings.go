@@ -33,7 +33,7 @@ func (h *holdings) remove(p *owned) {
 
 // whole reports whether all cells are in memory.
 func (h *holdings) whole() bool {
-	return !slices.ContainsFunc(h.list, func(p *owned) bool { return !p.Cells.Whole() })
+	return !slices.ContainsFunc(h.list, func(p *owned) bool { return !p.Cells.Pages.Whole() })
 }
 
 // congested reports whether too much of what has been emitted still waits to be sent.

@@ -9,6 +9,8 @@ const (
 	maxCells     = 1 << 17
 	maxEmits     = 1 << 17
 	maxEmitBytes = 64 << 20
+	// maxReadBytes counts the pages that have been read since the last commit, as none is evicted between two.
+	maxReadBytes = 16 << 20
 	// maxTailBytes counts what is kept until the store has synced it.
 	maxTailBytes = 128 << 20
 )
@@ -16,12 +18,12 @@ const (
 // timersLoad is how many times over timers may fill a commit. Tuples may fill it once, so they cannot crowd timers out.
 const timersLoad = 4
 
-// A store spends far more on a cell than a task does on a tuple. So where the
+// It takes far longer to save a cell and pass on its result than to apply a tuple. So where the
 // same cells change again and again, the next commit waits pausePerCell for each,
 // up to maxPause, and has them once for many tuples. A cell of cellBytes counts twice.
 const (
-	pausePerCell = 20 * time.Microsecond
-	maxPause     = 250 * time.Millisecond
+	pausePerCell = 2 * time.Microsecond
+	maxPause     = 50 * time.Millisecond
 	cellBytes    = 128
 )
 
@@ -30,20 +32,21 @@ type gathered struct {
 	// tasks is how many the bolt has, which share its limits.
 	tasks                          int
 	calls, cells, emits, emitBytes int
+	readBytes                      int
 }
 
 // load returns how full the commit is, in whole multiples of what it should have.
 func (g *gathered) load() int {
 	n := g.tasks
-	return max(g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits, g.emitBytes*n/maxEmitBytes)
+	return max(g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits, g.emitBytes*n/maxEmitBytes, g.readBytes*n/maxReadBytes)
 }
 
 func (g *gathered) full() bool { return g.load() >= 1 }
 
-// commit starts the count again, given the puts and the bytes of cells that the commit has.
+// commit starts the count again, given the number and the size of the cells that the commit has saved.
 // It returns the pause before the next. No more cells are waited for than calls were saved.
-func (g *gathered) commit(puts, bytes int) time.Duration {
-	cells := min(puts+bytes/cellBytes, g.calls-puts)
+func (g *gathered) commit(saved, bytes int) time.Duration {
+	cells := min(saved+bytes/cellBytes, g.calls-saved)
 	*g = gathered{tasks: g.tasks}
 	return min(time.Duration(cells)*pausePerCell, maxPause)
 }

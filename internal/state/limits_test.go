@@ -13,6 +13,7 @@ func TestTheTasksOfABoltShareTheLimitsOfACommit(t *testing.T) {
 		{gathered{tasks: 1, calls: maxCalls - 1, cells: maxCells - 1, emits: maxEmits - 1, emitBytes: maxEmitBytes - 1}, 0},
 		{gathered{tasks: 1, calls: maxCalls}, 1},
 		{gathered{tasks: 2, cells: maxCells / 2}, 1},
+		{gathered{tasks: 2, readBytes: maxReadBytes / 2}, 1},
 		{gathered{tasks: 4, emits: maxEmits}, 4},
 		{gathered{tasks: 1, emitBytes: 2 * maxEmitBytes}, 2},
 	} {
@@ -24,17 +25,17 @@ func TestTheTasksOfABoltShareTheLimitsOfACommit(t *testing.T) {
 
 func TestCommitsAreSpacedOnlyWhereTheSameCellsChangeAgainAndAgain(t *testing.T) {
 	for name, c := range map[string]struct {
-		calls, puts, bytes int
-		pause              time.Duration
+		calls, saved, bytes int
+		pause               time.Duration
 	}{
-		"each call has a cell of its own": {calls: 1000, puts: 1000},
-		"few calls were saved":            {calls: 1010, puts: 1000, pause: 10 * pausePerCell},
-		"the cells are hot":               {calls: 1e6, puts: 1000, pause: 1000 * pausePerCell},
-		"the cells are hot and large":     {calls: 1e6, puts: 1000, bytes: 1000 * cellBytes, pause: 2000 * pausePerCell},
-		"very many cells are hot":         {calls: 1e6, puts: 1e5, pause: maxPause},
+		"each call has a cell of its own": {calls: 1000, saved: 1000},
+		"few calls were saved":            {calls: 1010, saved: 1000, pause: 10 * pausePerCell},
+		"the cells are hot":               {calls: 1e6, saved: 1000, pause: 1000 * pausePerCell},
+		"the cells are hot and large":     {calls: 1e6, saved: 1000, bytes: 1000 * cellBytes, pause: 2000 * pausePerCell},
+		"very many cells are hot":         {calls: 1e6, saved: 1e5, pause: maxPause},
 	} {
 		g := gathered{tasks: 2, calls: c.calls}
-		if pause := g.commit(c.puts, c.bytes); pause != c.pause || g != (gathered{tasks: 2}) {
+		if pause := g.commit(c.saved, c.bytes); pause != c.pause || g != (gathered{tasks: 2}) {
 			t.Errorf("%s: the pause is %v, want %v, and the counts are %+v", name, pause, c.pause, g)
 		}
 	}

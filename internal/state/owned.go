@@ -3,7 +3,6 @@ package state
 import (
 	"context"
 	"fmt"
-	"iter"
 	"strconv"
 	"time"
 
@@ -11,16 +10,10 @@ import (
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state/partition"
-	"github.com/holdfast/holdfast/replay"
 )
 
-const (
-	// readPause is the time between two tries of a read while the store is down.
-	readPause = 200 * time.Millisecond
-	// pageCells and pageBytes limit the cells that are read together.
-	pageCells = 1024
-	pageBytes = 1 << 20
-)
+// readPause is the time between two tries of a read while the store is down.
+const readPause = 200 * time.Millisecond
 
 // owned is a partition that this worker has claimed, with its ways to the store and to the sources of its outputs.
 // The methods that take a context leave the partition alone, unless it is still being acquired,
@@ -32,6 +25,9 @@ type owned struct {
 	feeds []source.Feed
 	// preloaded is set once the keys that are loaded ahead have been.
 	preloaded bool
+	// cold says that the pages from the one with coldHash on have yet to be read ahead.
+	cold     bool
+	coldHash uint64
 }
 
 // acquire claims and loads a partition. Those of its outputs must have been acquired.
@@ -47,9 +43,10 @@ func acquire(ctx context.Context, env *env, index int, outputs []*source.Source,
 		names = append(names, output.Name())
 		p.feeds = append(p.feeds, output.Feed(part))
 	}
-	p.Partition = partition.New(index, env.settings.Partitions, names)
-	if err := p.load(ctx, env.settings.MemoryBytes/env.settings.Partitions); err != nil {
-		return nil, p.wrap(err)
+	room := env.settings.MemoryBytes / env.settings.Partitions
+	p.Partition = partition.New(index, room, names)
+	if err := load(ctx, p, room); err != nil {
+		return nil, err
 	}
 	if err := p.takeOver(ctx, env, grant); err != nil {
 		return nil, err
@@ -61,20 +58,16 @@ func acquire(ctx context.Context, env *env, index int, outputs []*source.Source,
 			return nil, err
 		}
 	}
+	if !p.Paged() {
+		return p, migrate(ctx, env, p, room)
+	}
 	return p, nil
 }
 
-// load reads the whole partition, and keeps as many cells as there is room for.
-func (p *owned) load(ctx context.Context, room int) error {
-	for stored, err := range p.log.Store.Scan(ctx, p.log.Partition, "") {
-		if err != nil {
-			return err
-		}
-		if err := p.Load(stored, &room); err != nil {
-			return err
-		}
-	}
-	return nil
+// wantCold has the next read take some bytes' worth of the pages that have yet to be read ahead. With no room, it gives up.
+func (p *owned) wantCold(room int) {
+	p.coldHash, p.cold = p.Cells.Pages.WantFrom(p.coldHash, room)
+	p.cold = p.cold && room > 0
 }
 
 // takeOver keeps what the last owner had not synced, and notes this owner in the stored head. That write is
@@ -110,58 +103,6 @@ func (p *owned) takeOver(ctx context.Context, env *env, grant source.Grant) erro
 func (p *owned) notePassed() {
 	for i, feed := range p.feeds {
 		p.Outboxes[i].Pass(feed.Passed())
-	}
-}
-
-// read returns the stored values of some cells, and after them the head as it was no earlier. It waits out an outage.
-func (p *owned) read(ctx context.Context, keys []string, onOutage func(error)) ([][]byte, error) {
-	stored := make([]string, len(keys), len(keys)+1)
-	for i, key := range keys {
-		stored[i] = journal.CellKey(key)
-	}
-	stored = append(stored, journal.HeadKey)
-	for {
-		values, err := p.log.Store.Get(ctx, p.log.Partition, stored...)
-		if err == nil || journal.Final(err) || ctx.Err() != nil {
-			return values, err
-		}
-		onOutage(err)
-		core.Sleep(ctx, readPause)
-	}
-}
-
-// page is some stored cells, and the history that the store had after they were read.
-type page struct {
-	cells   []replay.Entry
-	history journal.History
-}
-
-// scan yields all stored cells. The last page may be empty, and comes after the end of the store's scan.
-func (p *owned) scan(ctx context.Context) iter.Seq2[page, error] {
-	return func(yield func(page, error) bool) {
-		var cells []replay.Entry
-		bytes := 0
-		flush := func() bool {
-			history, err := p.log.History(ctx)
-			return yield(page{cells, history}, err) && err == nil
-		}
-		for entry, err := range p.log.Store.Scan(ctx, p.log.Partition, string(journal.CellKind)) {
-			if err != nil {
-				yield(page{}, err)
-				return
-			}
-			cells = append(cells, entry)
-			bytes += len(entry.Value)
-			if len(cells) < pageCells && bytes < pageBytes {
-				continue
-			}
-			if !flush() {
-				return
-			}
-			cells = cells[:0]
-			bytes = 0
-		}
-		flush()
 	}
 }
 

@@ -2,17 +2,15 @@ package state
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/internal/journal"
 )
 
 // This file has the visitor's passes over many cells. They commit along the way, so what they gather stays bounded.
 
-var errScan = errors.New("the cells cannot be read")
+// preloadedPerRead is how many keys to load ahead have their pages read together.
+const preloadedPerRead = 1024
 
 // preload activates the keys that are to be loaded ahead, in the partitions that have just been acquired.
 func (v *visitor) preload() {
@@ -35,12 +33,22 @@ func (v *visitor) preloadPartition(p *owned) {
 		v.cache.memory.Use(v.call.entry, v.call.Now)
 		return cell.Create(&v.call.Call)
 	}
-	_ = v.eachKey(p, keys, func(p *owned, key string) error { // it fails only if this function does
-		if err := v.visit(p, key, create); err != nil {
-			v.host.Failed("a key could not be loaded ahead", err)
+	for some := range slices.Chunk(keys, preloadedPerRead) {
+		if !v.makeRoom() {
+			return
 		}
-		return nil
-	})
+		for _, key := range some {
+			p.Cells.Want(key)
+		}
+		if v.cache.read() != nil {
+			return
+		}
+		for _, key := range some {
+			if err := v.visit(p, key, create); err != nil {
+				v.host.Failed("a key could not be loaded ahead", err)
+			}
+		}
+	}
 }
 
 // tickIfDue makes the periodic visit to all cells, and returns when the next is.
@@ -87,77 +95,39 @@ func (v *visitor) end() error {
 			}
 		}
 	}
-	for {
-		err := v.eachCell(func(p *owned, key string) error { return v.visitForResults(p, key, core.Clocks, end) })
-		v.commits.flush()
-		if !errors.Is(err, errScan) || journal.Final(err) {
-			return cmp.Or(err, v.env.worker.Alive.Err())
-		}
-		v.env.warn("the store is not answering, so the results wait", "error", err)
-		core.Sleep(v.env.worker.Alive, readPause)
-		if !v.makeRoom() {
-			return err
-		}
-	}
+	err := v.eachCell(func(p *owned, key string) error { return v.visitForResults(p, key, core.Clocks, end) })
+	v.commits.flush()
+	return cmp.Or(err, v.env.worker.Alive.Err())
 }
 
-// eachCell calls do for the key of every cell.
-func (v *visitor) eachCell(do func(p *owned, key string) error) (err error) {
+// eachCell calls do for the name of every cell. It commits first, so that the pages have them all.
+func (v *visitor) eachCell(do func(p *owned, key string) error) error {
+	v.commits.flush()
 	for _, p := range v.held.list {
-		if p.Cells.Whole() {
-			err = v.eachKey(p, p.Cells.SortedKeys(), do)
-		} else {
-			err = v.eachInStore(p, do)
-		}
-		if err != nil {
+		if err := v.eachOf(p, do); err != nil {
 			return err
 		}
 	}
 	return v.env.worker.Alive.Err()
 }
 
-// eachKey calls do for some keys, whose cells it reads by the page if need be. It stops early if the run ends.
-func (v *visitor) eachKey(p *owned, keys []string, do func(*owned, string) error) error {
-	for page := range slices.Chunk(keys, pageCells) {
-		if !v.makeRoom() {
-			break
-		}
-		if !p.Cells.Whole() && v.cache.fetchFrom(p, page) != nil {
-			break
-		}
-		for _, key := range page {
-			if err := do(p, key); err != nil {
+// eachOf goes through a partition by the page. It stops early if the run ends.
+func (v *visitor) eachOf(p *owned, do func(*owned, string) error) error {
+	pages := &p.Cells.Pages
+	for hash, more := uint64(0), true; more && v.makeRoom() && !p.Gone(); {
+		if pages.Want(hash) {
+			pages.WantFrom(hash, readAheadBytes)
+			if err := v.cache.read(); err != nil {
 				return err
 			}
 		}
-	}
-	return nil
-}
-
-// eachInStore commits first. From then on a cell changes only in its own turn, so
-// what the scan finds is current, unless the store goes back in time meanwhile.
-func (v *visitor) eachInStore(p *owned, do func(*owned, string) error) error {
-	v.commits.flush()
-	rollbacks := p.Rollbacks()
-	for page, err := range p.scan(v.env.worker.Alive) {
-		if err == nil {
-			err = p.CheckScan(page.history, rollbacks)
-		}
-		if err != nil {
-			return p.wrap(fmt.Errorf("%w: %w", errScan, err))
-		}
-		for _, stored := range page.cells {
-			cell, err := journal.DecodeCell(stored)
-			if err != nil {
-				return p.wrap(fmt.Errorf("%w: %w", errScan, err))
-			}
-			if !v.makeRoom() || p.Gone() {
+		var names []string
+		names, hash, more = pages.Names(hash)
+		for _, name := range names {
+			if !v.makeRoom() {
 				return nil
 			}
-			if err := p.Cells.Adopt(cell.Key, stored.Value); err != nil {
-				return p.wrap(err)
-			}
-			if err := do(p, cell.Key); err != nil {
+			if err := do(p, name); err != nil {
 				return err
 			}
 		}

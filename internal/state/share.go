@@ -61,7 +61,7 @@ func newShare(env *env, signals *signals) *Share {
 	s.gathered = gathered{tasks: env.tasks}
 	s.call = call{env: env, gathered: &s.gathered, traces: map[*table.Entry][]batch.Trace{}}
 	s.chores = chores{signals: signals, held: &s.held}
-	s.cache = cache{env: env, health: &s.health, call: &s.call, held: &s.held}
+	s.cache = cache{env: env, health: &s.health, call: &s.call, held: &s.held, gathered: &s.gathered}
 	s.tuples = applier{call: &s.call, held: &s.held, cache: &s.cache, gathered: &s.gathered}
 	s.commits = committer{
 		env: env, signals: signals, health: &s.health, call: &s.call, held: &s.held, cache: &s.cache,
@@ -139,7 +139,7 @@ func (s *Share) Rest() time.Time {
 	next := min(s.chores.trim(now), s.chores.probe(now))
 	s.visits.preload()
 	next = min(next, s.visits.tickIfDue())
-	next = min(next, s.cache.evict())
+	next = min(next, s.cache.warm(), s.cache.evict())
 	next = min(next, s.chores.syncTails(s.call.Now))
 	s.visits.fireAll(s.signals.mark.Load())
 	underWay := s.commits.start()
@@ -211,14 +211,16 @@ func (s *Share) obey() {
 func (s *Share) install(p *owned) {
 	s.call.Now = max(s.call.tick(), p.WrittenAt())
 	s.held.add(p)
-	p.Cells.Attach(&s.cache.memory, s.call.Now)
+	p.Cells.Attach(&s.cache.memory)
+	s.cache.recent.forget()
 }
 
 func (s *Share) publish() {
-	f := status.State{InMemory: s.cache.memory.Len(), Duplicates: s.tuples.repeats, Commits: s.commits.count}
+	f := status.State{Duplicates: s.tuples.repeats, Commits: s.commits.count}
 	for _, p := range s.held.list {
-		f.Cells += p.Cells.Stored()
-		f.Timers += p.Cells.Timers.Cells()
+		f.Cells += p.Cells.Log.Head().Cells
+		f.Timers += p.Cells.Log.Head().Timers
+		f.InMemory += p.Cells.Pages.InMemory()
 		f.Recorded += int64(p.Record.Tuples())
 	}
 	s.figures.store(f)

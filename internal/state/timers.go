@@ -16,10 +16,10 @@ func (v *visitor) fireAll(mark *source.Mark) {
 	congested := v.held.congested()
 	for _, p := range v.held.list {
 		p.Advance(mark.Time, mark.HeldBy)
-		p.Cells.ScheduleDirty()
+		p.Cells.Advance(core.Timers{core.EventClock: p.Watermark(), core.ProcessingClock: v.call.Now})
 		if !congested {
-			v.fire(p, core.EventClock, p.Watermark())
-			v.fire(p, core.ProcessingClock, v.call.Now)
+			v.fire(p, core.EventClock)
+			v.fire(p, core.ProcessingClock)
 		}
 	}
 }
@@ -36,13 +36,13 @@ func (v *visitor) nextAlarm() (next core.Time) {
 	return max(next, v.call.Now)
 }
 
-// fire calls a partition's timers that are due by a time, for as long as the commit has room.
-func (v *visitor) fire(p *owned, clock core.Clock, until core.Time) {
+// fire calls a partition's timers that are due, for as long as the commit has room.
+func (v *visitor) fire(p *owned, clock core.Clock) {
 	timers := &p.Cells.Timers
 	timers.Retry(clock, v.call.Now)
 	fire := func(cell core.Cell) error { return cell.Fire(&v.call.Call, clock) }
 	for v.gathered.load() < timersLoad && v.env.alive() {
-		t, found := v.takeTimer(p, clock, until)
+		t, found := v.takeTimer(p, clock)
 		if !found {
 			return
 		}
@@ -59,8 +59,11 @@ func (v *visitor) fire(p *owned, clock core.Clock, until core.Time) {
 func (v *visitor) endTimers(p *owned, clock core.Clock, end func(core.Cell) error) error {
 	timers := &p.Cells.Timers
 	timers.Retry(clock, core.Never)
+	var until core.Timers
+	until[clock] = core.Never
+	p.Cells.Advance(until)
 	for v.makeRoom() {
-		t, found := v.takeTimer(p, clock, core.Never)
+		t, found := v.takeTimer(p, clock)
 		if !found {
 			break
 		}
@@ -73,15 +76,16 @@ func (v *visitor) endTimers(p *owned, clock core.Clock, end func(core.Cell) erro
 	return nil
 }
 
-// takeTimer takes the first timer that is due by a time. If its cell must be read, so are those that are due next.
-func (v *visitor) takeTimer(p *owned, clock core.Clock, until core.Time) (_ table.Timer, found bool) {
-	if p.Gone() {
-		return table.Timer{}, false
+// takeTimer takes the first timer that is due, and reads pages if it must.
+func (v *visitor) takeTimer(p *owned, clock core.Clock) (_ table.Timer, found bool) {
+	for !p.Gone() {
+		t, found, lacking := p.Cells.Timers.Take(clock)
+		if !lacking {
+			return t, found
+		}
+		if v.cache.read() != nil {
+			break
+		}
 	}
-	t, found := p.Cells.Timers.Take(clock, until)
-	if !found || !t.Entry.OnlyInStore() {
-		return t, found
-	}
-	keys := append(p.Cells.Timers.DueInStore(clock, until, pageCells), t.Entry.Key())
-	return t, v.cache.fetchFrom(p, keys) == nil
+	return table.Timer{}, false
 }

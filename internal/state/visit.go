@@ -36,18 +36,14 @@ func (v *visitor) visit(p *owned, key string, do func(core.Cell) error) error {
 	v.gathered.calls++
 	return v.host.Call(func(ctx context.Context) error {
 		c.Context = ctx
-		c.Key = key
 		c.Stamp = p.Stamp()
-		e, err := v.cache.activate(p, key)
+		e, _, err := v.cache.activate(p, key)
 		if err != nil {
 			return err
 		}
 		c.partition = p
 		c.entry = e
-		if !e.Dirty() {
-			p.Cells.Touch(e)
-			v.gathered.cells++
-		}
+		c.Key = e.Key()
 		if err := do(e.Cell()); err != nil {
 			return err
 		}

@@ -3,9 +3,9 @@ package stateful
 import (
 	"fmt"
 	"reflect"
+	"strings"
 	"unsafe"
 
-	"github.com/zeebo/xxh3"
 	"golang.org/x/sys/cpu"
 
 	"github.com/holdfast/holdfast/internal/codec"
@@ -31,6 +31,9 @@ func KeyOf[I any, K comparable](of func(I) K) KeyFunc {
 type Keys struct {
 	// Current points to the key at hand.
 	Current any
+	// word is Current if that is an integer of 64 bits, and text is if it is a string.
+	word *uint64
+	text *string
 
 	codec  codec.Codec
 	hash   func(key any) uint64
@@ -50,33 +53,60 @@ func NewKeys(current any) (*Keys, error) {
 		return nil, fmt.Errorf("its key, of type %v, has a pointer, an interface or a field that is not stored, "+
 			"and would not be the same key after a restart", t)
 	}
-	return &Keys{Current: current, codec: own, hash: codec.HasherFor(t), buffer: core.Scratch()}, nil
+	k := &Keys{Current: current, codec: own, hash: codec.HasherFor(t), buffer: core.Scratch()}
+	switch current.(type) {
+	case *int, *int64, *uint64:
+		if t.Size() == unsafe.Sizeof(*k.word) {
+			k.word = (*uint64)(reflect.ValueOf(current).UnsafePointer())
+		}
+	}
+	k.text, _ = current.(*string)
+	return k, nil
 }
 
-// Name returns the stored form of the current key, which is valid until the next call, and its hash.
-// It panics out of the tuple's call if the key cannot be stored.
-func (k *Keys) Name() (name string, hash uint64) {
-	if text, ok := k.Current.(*string); ok {
-		return *text, xxh3.HashString(*text)
+// Locate gives a place the current key. It panics out of the tuple's call if the key cannot be stored.
+func (k *Keys) Locate(place *core.Place) {
+	switch {
+	case k.word != nil:
+		place.Hash = codec.Mix(*k.word) // which no other integer has
+	case k.text != nil:
+		place.Key = *k.text
+		place.Hash = codec.HashText(place.Key)
+	default:
+		place.Key = k.encode()
+		place.Hash = k.hash(k.Current)
 	}
+}
+
+// Name returns the stored form of the current key, given its place. It is valid until the next call.
+func (k *Keys) Name(place *core.Place) string {
+	if k.word != nil {
+		return k.encode()
+	}
+	return place.Key
+}
+
+func (k *Keys) encode() string {
 	encoded, err := k.codec.Encode(k.buffer[:0], k.Current)
 	if err != nil {
 		panic(core.Permanent(fmt.Errorf("the key: %w", err)))
 	}
 	k.buffer = encoded
-	return Borrow(encoded), k.hash(k.Current)
+	return Borrow(encoded)
 }
 
 // Parse makes the key with a name the current one.
 func (k *Keys) Parse(name string) error {
-	if text, ok := k.Current.(*string); ok {
-		*text = name
+	if k.text != nil {
+		*k.text = strings.Clone(name)
 		return nil
 	}
-	current := reflect.ValueOf(k.Current).Elem()
-	current.SetZero()
-	if err := k.codec.Decode([]byte(name), k.Current); err != nil {
-		return fmt.Errorf("a stored key does not decode as %v: %w", current.Type(), err)
+	if k.word == nil {
+		reflect.ValueOf(k.Current).Elem().SetZero()
+	}
+	k.buffer = append(k.buffer[:0], name...)
+	if err := k.codec.Decode(k.buffer, k.Current); err != nil {
+		return fmt.Errorf("a stored key does not decode as %v: %w", reflect.TypeOf(k.Current).Elem(), err)
 	}
 	return nil
 }

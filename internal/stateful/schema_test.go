@@ -45,8 +45,10 @@ func TestTheTwoZerosOfAFloatHaveOneName(t *testing.T) {
 	names := map[string]uint64{}
 	for _, zero := range []float64{0, math.Copysign(0, -1)} {
 		KeyOf(func(v float64) float64 { return v })(&zero, keys.Current)
-		name, hash := keys.Name()
-		names[string([]byte(name))] = hash
+		var place core.Place
+		keys.Locate(&place)
+		name := keys.Name(&place)
+		names[string([]byte(name))] = place.Hash
 	}
 	if len(names) != 1 {
 		t.Errorf("the names are %v", names)

@@ -26,6 +26,11 @@ func (g Grid) Start(k int64) core.Time { return core.Epoch + core.Time(k*g.Slide
 // End returns the first instant after a window.
 func (g Grid) End(k int64) core.Time { return g.Start(k) + core.Time(g.Size) }
 
+// Span returns the times that are in just the windows of a range, which some time is: those from one up to another.
+func (g Grid) Span(r Range) (from, to core.Time) {
+	return max(g.Start(r.Last), g.End(r.First-1)), min(g.Start(r.Last+1), g.End(r.First))
+}
+
 // Split divides a range among blocks of windows, which are stored apart so that what
 // is written of a key does not grow with how far behind the watermark is. It returns
 // the block of the first part. The second part, which may be empty, is in the next.

@@ -29,22 +29,34 @@ type Partition struct {
 	kept  retention
 }
 
-// New returns one of a bolt's partitions, empty. The caller loads each stored entry into it, and then calls TakeOver.
-func New(index, partitions int, outputs []string) *Partition {
-	p := &Partition{Index: index, Cells: table.New(index, partitions)}
+// New returns one of a bolt's partitions, empty, whose cells may take about some bytes of memory.
+// The caller loads what is stored into it, and then calls TakeOver.
+func New(index, room int, outputs []string) *Partition {
+	p := &Partition{Index: index, Cells: table.New(room)}
+	p.head.Paged = true
 	for _, name := range outputs {
 		p.Outboxes = append(p.Outboxes, &Outbox{name: name})
 	}
 	return p
 }
 
-// Load takes in a stored entry. Room is how many more bytes of cells may be kept in memory, and is lowered.
-func (p *Partition) Load(stored replay.Entry, room *int) (err error) {
+// LoadedKinds are the kinds of which a new owner loads every entry.
+var LoadedKinds = []journal.Kind{journal.AppliedKind, journal.OutboxKind}
+
+// LoadHead takes in the stored head. It returns the keys of the entries to load first, in order.
+func (p *Partition) LoadHead(value []byte) (keys []string, err error) {
+	p.head, err = journal.StateHeads.Decode(value)
+	if err != nil {
+		return nil, fmt.Errorf("the head: %w", err)
+	}
+	return p.Cells.Log.Open(p.head.Cells), nil
+}
+
+// Load takes in an entry that LoadHead has named, or one of the [LoadedKinds].
+func (p *Partition) Load(stored replay.Entry) (err error) {
 	switch {
-	case stored.Key == journal.HeadKey:
-		p.head, err = journal.StateHeads.Decode(stored.Value)
 	case journal.CellKind.Has(stored.Key):
-		err = p.Cells.Load(stored, room)
+		err = p.Cells.Log.Load(stored)
 	case journal.OutboxKind.Has(stored.Key):
 		err = p.loadOutbox(stored)
 	default:
@@ -106,6 +118,15 @@ func (p *Partition) Resume(output int, passed uint64, push func(Segment) (messag
 
 // Head returns the stored form of the head, for the first write of a new owner.
 func (p *Partition) Head() []byte { return journal.StateHeads.Encode(p.head) }
+
+// Paged reports whether all cells are in pages. Until then, some may have an entry of their own, as in version 1.
+func (p *Partition) Paged() bool { return p.head.Paged }
+
+// Migrated notes that all such cells have been imported. The next write says so.
+func (p *Partition) Migrated() {
+	p.head.Paged = true
+	p.Probe()
+}
 
 // Leave makes each write from here on one that can be the owner's last.
 func (p *Partition) Leave() { p.phase = p.phase.after(leave) }

@@ -36,6 +36,7 @@ type text struct {
 }
 
 func (*text) Due() core.Timers                    { return core.Timers{} }
+func (*text) Recycle()                            {}
 func (c *text) Append(dst []byte) ([]byte, error) { return append(dst, c.value...), nil }
 
 // version is all that a store has after one write.
@@ -62,7 +63,7 @@ type owner struct {
 
 func newOwner(t failer) *owner {
 	o := &owner{t: t, now: time.Unix(0, 0), versions: []version{{entries: map[string][]byte{}}}, pushed: map[uint64]string{}}
-	o.acquire(0)
+	o.acquire(1<<20, 0)
 	return o
 }
 
@@ -97,12 +98,46 @@ func (o *owner) rollBack(n int, span time.Duration) {
 	}
 }
 
-func (o *owner) acquire(room int) {
-	o.p = New(0, 1, []string{"out"})
-	o.epoch++
-	for _, key := range slices.Sorted(maps.Keys(o.stored())) {
-		must(o.t, o.p.Load(replay.Entry{Key: key, Value: o.stored()[key]}, &room))
+// load reads a partition as a new owner does, with some bytes' worth of its pages.
+func (o *owner) load(room, warmBytes int) *Partition {
+	p := New(0, room, []string{"out"})
+	if o.stored()[journal.HeadKey] == nil {
+		return p
 	}
+	keys, err := p.LoadHead(o.stored()[journal.HeadKey])
+	must(o.t, err)
+	for _, key := range slices.Sorted(maps.Keys(o.stored())) {
+		if slices.ContainsFunc(LoadedKinds, func(kind journal.Kind) bool { return kind.Has(key) }) {
+			keys = append(keys, key)
+		}
+	}
+	for _, key := range keys {
+		must(o.t, p.Load(replay.Entry{Key: key, Value: o.stored()[key]}))
+	}
+	p.Cells.Pages.WantFrom(0, warmBytes)
+	must(o.t, p.Cells.Pages.Adopt(o.get(p.Cells.Pages.Wanted())))
+	return p
+}
+
+func (o *owner) get(keys []string) (values [][]byte) {
+	for _, key := range keys {
+		values = append(values, o.stored()[key])
+	}
+	return values
+}
+
+// read reads the pages that are wanted.
+func (o *owner) read() error {
+	keys := o.p.Cells.Pages.Wanted()
+	if len(keys) == 0 {
+		return nil
+	}
+	return o.p.Adopt(keys, o.get(keys), o.stored()[journal.HeadKey])
+}
+
+func (o *owner) acquire(room, warmBytes int) {
+	o.p = o.load(room, warmBytes)
+	o.epoch++
 	found := o.p.TakeOver(Claim{Epoch: o.epoch, AtRisk: atRisk})
 	for _, key := range found.Unsynced {
 		o.p.Tail().Keep(found.Revision, string(key), o.stored()[string(key)])
@@ -112,7 +147,7 @@ func (o *owner) acquire(room int) {
 	o.p.Outboxes[0].Blank = func() *pending.Messages { return new(pending.Messages) }
 	must(o.t, o.p.Resume(0, o.passed, o.push))
 	o.memory = new(table.Memory)
-	o.p.Cells.Attach(o.memory, 1)
+	o.p.Cells.Attach(o.memory)
 }
 
 func (o *owner) push(s Segment) (int, error) {
@@ -125,15 +160,15 @@ func (o *owner) push(s Segment) (int, error) {
 }
 
 func (o *owner) activate(key string) (*table.Entry, error) {
-	if o.p.Cells.Lacks(key) {
-		values := [][]byte{o.stored()[journal.CellKey(key)]}
-		if err := o.p.Adopt([]string{key}, values, o.stored()[journal.HeadKey]); err != nil {
+	e, body := o.p.Cells.Entry(key)
+	if e == nil {
+		if err := o.read(); err != nil {
 			return nil, err
 		}
+		e, body = o.p.Cells.Entry(key)
 	}
-	e := o.p.Cells.Entry(key)
 	if e.Cell() == nil {
-		e.Activate(&text{value: string(e.Body())})
+		e.Activate(&text{value: string(body)})
 	}
 	return e, nil
 }
@@ -150,16 +185,17 @@ func (o *owner) set(key, value string) (old string) {
 	return old
 }
 
-func (o *owner) evict(room int64) {
-	o.memory.Evict(room, 0, 1, func(e *table.Entry) {
-		if o.p.PrepareEviction(e) {
-			e.Release()
-		}
-	})
+func (o *owner) evict(room int) {
+	o.memory.Evict(table.RoomFor(int64(room), true), 0, 1, (*table.Entry).Release)
+	o.p.EvictPages(room)
 }
 
 // write makes one write, and reports whether the store has confirmed it.
 func (o *owner) write() (bool, error) {
+	o.p.Cells.Log.WantSwept()
+	if err := o.read(); err != nil {
+		return false, err
+	}
 	o.p.Probe()
 	o.p.Outboxes[0].Pass(o.passed)
 	w, err := o.p.NextWrite(core.Epoch + core.Time(o.now.UnixNano()))
@@ -194,13 +230,18 @@ func (o *owner) flush() error {
 // contents returns the cells in the store, and the messages in its outbox by their positions.
 func (o *owner) contents() (cells map[string]string, outbox map[uint64]string) {
 	cells = map[string]string{}
+	stored := o.load(1<<20, 1<<20).Cells
+	stored.Attach(new(table.Memory))
+	for hash, more := uint64(0), true; more; {
+		var names []string
+		names, hash, more = stored.Pages.Names(hash)
+		for _, name := range names {
+			_, body := stored.Entry(name)
+			cells[name] = string(body)
+		}
+	}
 	reader := owner{pushed: map[uint64]string{}}
 	for key, value := range o.stored() {
-		if journal.CellKind.Has(key) {
-			cell, err := journal.DecodeCell(replay.Entry{Key: key, Value: value})
-			must(o.t, err)
-			cells[cell.Key] = string(cell.Body)
-		}
 		if journal.OutboxKind.Has(key) {
 			_, first, err := journal.ParseOutboxKey(key)
 			must(o.t, err)
@@ -214,11 +255,13 @@ func (o *owner) contents() (cells map[string]string, outbox map[uint64]string) {
 func TestTheStoreAgreesWithAMapThroughEvictionsRollbacksAndHandOvers(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		o := newOwner(t)
+		rooms := rapid.SampledFrom([]int{0, 100, 400, 1 << 20})
+		o.acquire(rooms.Draw(t, "room"), 0)
 		cells := map[string]string{}
 		var emitted []string
 		set := func(t *rapid.T) {
-			key := rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "key")
-			value := rapid.SampledFrom([]string{"", "x", "y", "z"}).Draw(t, "value")
+			key := rapid.SampledFrom([]string{"a", "b", "c", "d", "e", "f", "g", "h"}).Draw(t, "key")
+			value := rapid.SampledFrom([]string{"", "", "x", "y", "fills half a page", "is larger than the smallest page is"}).Draw(t, "value")
 			if old := o.set(key, value); old != cells[key] {
 				t.Fatalf("key %s had %q, want %q", key, old, cells[key])
 			}
@@ -230,8 +273,11 @@ func TestTheStoreAgreesWithAMapThroughEvictionsRollbacksAndHandOvers(t *testing.
 		flush := func(t *rapid.T) {
 			must(t, o.flush())
 			stored, outbox := o.contents()
-			if !maps.Equal(stored, cells) || o.p.Cells.Stored() != int64(len(cells)) {
-				t.Fatalf("the store has %v, counted as %d, want %v", stored, o.p.Cells.Stored(), cells)
+			if !maps.Equal(stored, cells) || o.p.Cells.Log.Head().Cells != int64(len(cells)) {
+				t.Fatalf("the store has %v, counted as %d, want %v", stored, o.p.Cells.Log.Head().Cells, cells)
+			}
+			if keys := slices.Collect(maps.Keys(o.stored())); len(cells) == 0 && slices.ContainsFunc(keys, journal.CellKind.Has) {
+				t.Fatalf("there is no cell, and the store has %q", keys)
 			}
 			for i, payload := range emitted {
 				position := uint64(i + 1)
@@ -254,7 +300,7 @@ func TestTheStoreAgreesWithAMapThroughEvictionsRollbacksAndHandOvers(t *testing.
 				o.p.Outboxes[0].Stage(journal.Message{Payload: []byte(emitted[len(emitted)-1])})
 			},
 			"pass":  func(t *rapid.T) { o.passed = rapid.Uint64Range(o.passed, uint64(len(o.pushed))).Draw(t, "position") },
-			"evict": func(t *rapid.T) { o.evict(rapid.Int64Range(0, 600).Draw(t, "room")) },
+			"evict": func(t *rapid.T) { o.evict(rapid.IntRange(0, 900).Draw(t, "room")) },
 			"wait": func(t *rapid.T) {
 				o.now = o.now.Add(time.Duration(rapid.IntRange(1, 3).Draw(t, "seconds")) * time.Second)
 			},
@@ -262,7 +308,7 @@ func TestTheStoreAgreesWithAMapThroughEvictionsRollbacksAndHandOvers(t *testing.
 			"hand over": func(t *rapid.T) {
 				o.p.Leave()
 				flush(t)
-				o.acquire(rapid.IntRange(0, 1200).Draw(t, "room"))
+				o.acquire(rooms.Draw(t, "room"), rapid.IntRange(0, 1200).Draw(t, "bytes read ahead"))
 			},
 		})
 		flush(t)
@@ -270,8 +316,9 @@ func TestTheStoreAgreesWithAMapThroughEvictionsRollbacksAndHandOvers(t *testing.
 }
 
 func TestAStoreThatLosesSyncedWritesIsRestoredOnlyIfAllCellsAreInMemory(t *testing.T) {
-	loseAll := func(room int64) *owner {
+	loseAll := func(room int) *owner {
 		o := newOwner(t)
+		o.acquire(room, 0)
 		o.set("a", "x")
 		must(t, o.flush())
 		o.now = o.now.Add(atRisk)
@@ -304,21 +351,5 @@ func TestACellThatEndsAsItWasNeedsNoWrite(t *testing.T) {
 	must(t, err)
 	if w.Needed() || len(w.Emptied) != 1 {
 		t.Errorf("the write puts %v, and has emptied %d cells", w.Puts, len(w.Emptied))
-	}
-}
-
-func TestAScanIsStaleIfTheStoreWentBackWhileItRan(t *testing.T) {
-	o := newOwner(t)
-	o.set("a", "x")
-	must(t, o.flush())
-	rollbacks := o.p.Rollbacks()
-	must(t, o.p.CheckScan(o.history(), rollbacks))
-	o.rollBack(1, atRisk)
-	if err := o.p.CheckScan(o.history(), rollbacks); !errors.Is(err, ErrStaleScan) {
-		t.Errorf("before the restore: got %v", err)
-	}
-	must(t, o.flush())
-	if err := o.p.CheckScan(o.history(), rollbacks); !errors.Is(err, ErrStaleScan) {
-		t.Errorf("after the restore: got %v", err)
 	}
 }

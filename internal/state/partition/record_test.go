@@ -7,7 +7,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/replay"
 )
 
 func TestANewOwnerRefusesMessagesBelowTheLastOwnersFloorUntilItHasHeardOfThat(t *testing.T) {
@@ -29,7 +28,8 @@ func TestANewOwnerRefusesMessagesBelowTheLastOwnersFloorUntilItHasHeardOfThat(t 
 		t.Run(name, func(t *testing.T) {
 			p := New(0, 1, nil)
 			head := journal.StateHeads.Encode(journal.StateHead{Trimmed: map[uuid.UUID]uint64{source: 10}})
-			must(t, p.Load(replay.Entry{Key: journal.HeadKey, Value: head}, new(int)))
+			_, err := p.LoadHead(head)
+			must(t, err)
 			p.TakeOver(Claim{Epoch: 1, Layout: c.layout})
 			p.Record.Trim(&c.floors)
 			if got := p.Record.MayHaveDropped(&applied.Delivery{Source: source, Seq: 9}); got != c.refuses {

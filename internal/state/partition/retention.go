@@ -9,16 +9,13 @@ import (
 
 // retention is what an owner knows of the store's copy of a partition, and what it keeps in case the store loses writes.
 type retention struct {
-	// tail has the cells that have left memory, and all that has been deleted, since the last write that is synced.
+	// tail has the pages that have left memory, and all that has been deleted, since the last write that is synced.
 	tail  *journal.Tail
 	epoch uint64
 	// atRisk says that the store may lose writes that it has confirmed.
 	atRisk bool
 	// confirmed is the latest revision that the store has confirmed.
 	confirmed uint64
-	// rollbacks counts the times that the store was found to have lost writes.
-	rollbacks int
-	scratch   []byte
 }
 
 func newRetention(claim Claim, found journal.History) retention {
@@ -43,9 +40,6 @@ func (r *retention) confirm(revision uint64, sentAt, now time.Time) bool {
 }
 
 func (r *retention) keepDeletes(keys []string, revision uint64) {
-	if !r.atRisk {
-		return
-	}
 	for _, key := range keys {
 		r.tail.Keep(revision, key, nil)
 	}

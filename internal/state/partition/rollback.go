@@ -1,26 +1,21 @@
 package partition
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
-	"github.com/holdfast/holdfast/internal/state/table"
 	"github.com/holdfast/holdfast/replay"
 )
 
 // A store may lose the last writes that it has confirmed. A partition whose cells are all in memory is then
-// written again whole. For any other, the partition's tail holds the cells that have left memory since the
-// last write that the store must have on disk, and all that has been deleted since. With the cells that
-// have changed and are still in memory, that makes up for whatever the store may lose.
+// written again whole. For any other, the partition's tail holds what the last write that the store must have
+// on disk has not: the pages that were put since and have left memory, and all that has been deleted. With the
+// pages and the changed records that are in memory, that makes up for whatever the store may lose.
 
 // SyncEvery is how soon a partition with a tail writes again, which lets it drop what is synced.
 const SyncEvery = 500 * time.Millisecond
-
-// ErrStaleScan means that what a scan has read may be out of date.
-var ErrStaleScan = errors.New("the store went back in time while it was being read")
 
 // LostError means that the store has lost cells that the owner cannot write again. It wraps [replay.ErrRolledBack].
 type LostError struct {
@@ -42,7 +37,7 @@ func (p *Partition) Probe() { p.probe = true }
 // HasAnythingToLose reports whether it would matter if the store went back in time.
 func (p *Partition) HasAnythingToLose() bool {
 	hasEmitted := len(p.head.Emitted) > 0 && p.head.Now != 0
-	return p.Cells.Stored() > 0 || hasEmitted || p.kept.atRisk && p.kept.confirmed > 0
+	return p.Cells.Log.Head().Cells > 0 || hasEmitted || p.kept.atRisk && p.kept.confirmed > 0
 }
 
 // SyncTail probes if the partition has a tail and has not written for a while. It returns when it must be called again.
@@ -58,54 +53,23 @@ func (p *Partition) SyncTail(now core.Time) (next core.Time) {
 // RolledBack notes that the store has refused a write because it has lost earlier ones.
 func (p *Partition) RolledBack() {
 	p.phase = p.phase.after(rolledBack)
-	p.kept.rollbacks++
 	p.kept.tail.RolledBack()
 }
 
-// Rollbacks returns how often the store was found to have lost writes.
-func (p *Partition) Rollbacks() int { return p.kept.rollbacks }
-
-// PrepareEviction reports whether a clean cell may leave memory. If the store
-// may still lose the cell, it goes to the tail. No write may be on its way.
-func (p *Partition) PrepareEviction(e *table.Entry) bool {
+// EvictPages takes pages out of memory until they fit in some bytes, or no more can go. One that
+// the store may still lose goes to the tail. No write may be on its way.
+func (p *Partition) EvictPages(room int) {
 	if p.phase.storeIsBehind() {
-		return false
+		return
 	}
-	if !e.Stored() || !e.WrittenAfter(p.kept.tail.Synced()) {
-		return true
-	}
-	var stored replay.Entry
-	err := core.Protect(func() (err error) {
-		stored, err = e.HandOff(&p.kept.scratch)
-		return err
+	p.Cells.Pages.Evict(room, p.kept.tail.Synced(), func(page replay.Entry) {
+		p.kept.tail.Keep(p.head.History.Revision, page.Key, page.Value)
 	})
-	if err != nil {
-		return false
-	}
-	p.kept.tail.Keep(p.head.History.Revision, stored.Key, stored.Value)
-	return true
 }
 
-// markForRestore has a write carry the whole partition if it clears the store first, or else all that is not synced.
-func (p *Partition) markForRestore(w *Write) {
-	for e := range p.Cells.Entries() {
-		if !e.Dirty() && !e.OnlyInStore() && (w.Clear || e.WrittenAfter(w.synced)) {
-			p.Cells.Touch(e)
-		}
-	}
-	p.Record.Unsave()
-	w.Puts = append(w.Puts, p.unread...)
-}
-
-// unsyncedKeys returns the keys of the deletes and the cells that the next owner must keep in its tail.
+// unsyncedKeys returns the keys of the deletes and the pages that the next owner must keep in its tail.
 func (p *Partition) unsyncedKeys() [][]byte {
-	keys := p.kept.tail.UnsyncedKeys()
-	for e := range p.Cells.Entries() {
-		if e.WrittenAfter(p.kept.tail.Synced()) {
-			keys = append(keys, []byte(journal.CellKey(e.Key())))
-		}
-	}
-	return keys
+	return append(p.kept.tail.UnsyncedKeys(), p.Cells.Pages.WrittenAfter(p.kept.tail.Synced())...)
 }
 
 // ConfirmedHistory returns the history of the last write that the store has confirmed.
@@ -129,7 +93,7 @@ func (w *Write) Covers(stored journal.History, epoch uint64) bool {
 	return taken || stored.Revision >= w.synced && !w.history.WrittenOverBy(stored)
 }
 
-// Adopt takes in the values that the store has given for some cells, and the head as it was no earlier.
+// Adopt takes in the values that the store has given for the keys of the wanted pages, and the head as it was no earlier.
 // If the store has gone back in time, it takes the newer values from the tail.
 func (p *Partition) Adopt(keys []string, values [][]byte, head []byte) error {
 	stored, err := journal.DecodeHistory(head)
@@ -147,30 +111,14 @@ func (p *Partition) Adopt(keys []string, values [][]byte, head []byte) error {
 		newer = p.kept.tail.Latest()
 	}
 	for i, key := range keys {
-		value := values[i]
-		if len(newer) > 0 {
-			if kept, changed := newer[journal.CellKey(key)]; changed {
-				value = kept
-			}
+		if kept, changed := newer[key]; changed {
+			values[i] = kept
 		}
-		if value == nil && !taken && p.Cells.Expects(key) {
+		if values[i] == nil && !taken {
 			return LostError{p.Index, p.kept.epoch}
 		}
-		if err := p.Cells.Adopt(key, value); err != nil {
-			return fmt.Errorf("a cell: %w", err)
-		}
 	}
-	return nil
-}
-
-// CheckScan fails with [ErrStaleScan] unless what a scan has read is current. Stored is
-// the history that the store has after that, and rollbacks the count from when the scan began.
-func (p *Partition) CheckScan(stored journal.History, rollbacks int) error {
-	if p.isAheadOf(stored) || p.kept.rollbacks != rollbacks {
-		p.Probe()
-		return ErrStaleScan
-	}
-	return nil
+	return p.Cells.Pages.Adopt(values)
 }
 
 func (p *Partition) isAheadOf(stored journal.History) bool {

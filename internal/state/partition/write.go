@@ -31,7 +31,7 @@ func (w *Write) Needed() bool { return len(w.Puts) > 0 }
 // After an error the partition is of no more use.
 func (p *Partition) NextWrite(now core.Time) (*Write, error) {
 	restore := p.phase.mustRestore()
-	return p.collect(replay.Write{Restore: restore, Clear: restore && p.Cells.Whole()}, now)
+	return p.collect(replay.Write{Restore: restore, Clear: restore && p.Cells.Pages.Whole()}, now)
 }
 
 // Confirmed notes that the store has confirmed a write, and reports whether that was a new revision.
@@ -47,10 +47,11 @@ func (p *Partition) Confirmed(w *Write, sentAt, now time.Time) (revised bool) {
 func (p *Partition) collect(kind replay.Write, now core.Time) (*Write, error) {
 	w := &Write{Write: kind, synced: p.kept.tail.Synced()}
 	if w.Restore {
-		p.markForRestore(w)
+		p.Record.Unsave()
+		w.Puts = append(w.Puts, p.unread...)
 	}
 	err := core.Protect(func() (err error) {
-		w.Collected, err = p.Cells.Collect(&w.Write, p.head.History.Revision+1)
+		w.Collected, err = p.Cells.Collect(&w.Write, p.head.History.Revision+1, w.synced)
 		return err
 	})
 	if err != nil {
@@ -78,6 +79,7 @@ func (p *Partition) collect(kind replay.Write, now core.Time) (*Write, error) {
 
 func (p *Partition) addHead(w *Write, now core.Time) {
 	p.head.Now = now
+	p.head.Cells = p.Cells.Log.Head()
 	w.history = p.head.History
 	head := p.head
 	if p.phase.isLeaving() && p.kept.atRisk {

@@ -7,23 +7,23 @@ import (
 )
 
 const (
-	// entryBytes is about what a cell costs in memory, besides its key and its contents.
-	entryBytes = 256
+	// entryBytes is about what an active cell costs in memory, besides its name and its contents.
+	entryBytes = 320
 	// maxWeight is the most that one cell counts for, so that it fits its entry's field.
 	maxWeight = 1 << 30
 )
 
-func weight(key string, body []byte) int { return entryBytes + len(key) + 2*len(body) }
+func weight(name string, bodyBytes int) int { return entryBytes + len(name) + 2*bodyBytes }
 
-// Memory lists the cells that one task has in memory, of all its tables, in the order
+// Memory lists the entries that one task has, of all its tables, in the order
 // of their use. The zero Memory is empty.
 type Memory struct {
 	newest, oldest *Entry
 	bytes, entries int64
 }
 
-// Len returns how many cells are in memory.
-func (m *Memory) Len() int64 { return m.entries }
+// Bytes returns about how much memory the entries take, with their cells.
+func (m *Memory) Bytes() int64 { return m.bytes }
 
 // Entries yields the entries, from the one that was used last.
 func (m *Memory) Entries() iter.Seq[*Entry] {
@@ -36,9 +36,9 @@ func (m *Memory) Entries() iter.Seq[*Entry] {
 	}
 }
 
-// Use makes an entry the last to be evicted.
+// Use makes an active entry the last to be evicted.
 func (m *Memory) Use(e *Entry, now core.Time) {
-	bytes := max(int(e.bytes), weight(e.key, e.body))
+	bytes := int(e.bytes)
 	m.remove(e)
 	e.used = now
 	e.older = m.newest
@@ -52,15 +52,28 @@ func (m *Memory) Use(e *Entry, now core.Time) {
 	m.resize(e, bytes)
 }
 
+// Room is how many entries a task may have, and how many bytes they may take.
+type Room struct{ Entries, Bytes int64 }
+
+// RoomFor returns the part of a task's memory that is for entries. The rest is for pages, where a cell takes
+// far less. Watched cells get most of it, and large ones half, since it takes long to activate them again.
+func RoomFor(bytes int64, watched bool) Room {
+	if watched {
+		return Room{Entries: bytes / entryBytes, Bytes: bytes / 4 * 3}
+	}
+	return Room{Entries: bytes / 8 / entryBytes, Bytes: bytes / 2}
+}
+
 // Evict offers cells that are not dirty to evict, which may release them, the least recently used first. It goes on
 // while the cells take more than room, or have been idle for idleAfter, unless that is zero. It returns when the next
 // cell will have been idle for that long, or [core.Never].
-func (m *Memory) Evict(room int64, idleAfter, now core.Time, evict func(*Entry)) (next core.Time) {
+func (m *Memory) Evict(room Room, idleAfter, now core.Time, evict func(*Entry)) (next core.Time) {
 	for e := m.oldest; e != nil; {
-		if m.bytes <= room && idleAfter == 0 {
+		fit := m.entries <= room.Entries && m.bytes <= room.Bytes
+		if fit && idleAfter == 0 {
 			break
 		}
-		if m.bytes <= room && e.used+idleAfter > now {
+		if fit && e.used+idleAfter > now {
 			return e.used + idleAfter
 		}
 		newer := e.newer
@@ -72,8 +85,8 @@ func (m *Memory) Evict(room int64, idleAfter, now core.Time, evict func(*Entry))
 	return core.Never
 }
 
-// add makes an entry the first to be evicted, unless it is in the list already.
-func (m *Memory) add(e *Entry) {
+// add makes an entry the first to be evicted, unless it is in the list already. Its cell's stored form has a size.
+func (m *Memory) add(e *Entry, bodyBytes int) {
 	if e.bytes > 0 {
 		return
 	}
@@ -85,7 +98,7 @@ func (m *Memory) add(e *Entry) {
 		m.newest = e
 	}
 	m.entries++
-	m.resize(e, weight(e.key, e.body))
+	m.resize(e, weight(e.key, bodyBytes))
 }
 
 func (m *Memory) resize(e *Entry, bytes int) {

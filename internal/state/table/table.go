@@ -2,203 +2,205 @@ package table
 
 import (
 	"iter"
-	"maps"
-	"math/bits"
-	"slices"
-	"strings"
-	"unsafe"
+	"math"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/replay"
 )
 
-const (
-	// maxRecent is how many slots for recent entries the partitions of a bolt have together.
-	maxRecent = 1 << 16
-	// recentPerEntry is how many slots a table has for each entry, until it has its share of maxRecent.
-	recentPerEntry = 64
-)
-
-// Entry is a cell's place in memory.
-type Entry struct {
-	// What each tuple reads is in one cache line, and short holds the key if it fits.
-	cell  core.Cell
-	key   string
-	short [19]byte
-	dirty bool
-	bytes int32 // zero unless the entry is in the list of a Memory
-
-	table *Table
-	body  []byte
-	// sum is the hash of the stored value, or zero if there is none.
-	sum uint64
-	// written is the revision that last put the cell.
-	written uint64
-	// due is when the cell is due, and queued when its timers in the queues are.
-	due, queued core.Timers
-
-	used         core.Time
-	newer, older *Entry
-}
-
-// Key returns the name of the cell.
-func (e *Entry) Key() string { return e.key }
-
-// Partition returns the number of the entry's partition.
-func (e *Entry) Partition() int { return e.table.partition }
-
-// Cell returns the cell if it is active, or else nil.
-func (e *Entry) Cell() core.Cell { return e.cell }
-
-// Body returns the stored form of a cell that is loaded, or else nil.
-func (e *Entry) Body() []byte { return e.body }
-
-// Activate puts the cell that has been made from the body in its place.
-func (e *Entry) Activate(cell core.Cell) {
-	e.cell = cell
-	e.body = nil
-}
-
-// Dirty reports whether the next write must look at the cell.
-func (e *Entry) Dirty() bool { return e.dirty }
-
-// Stored reports whether the store has the cell, as of the last write.
-func (e *Entry) Stored() bool { return e.sum != 0 }
-
-// OnlyInStore reports whether the cell must be read before it can be activated.
-func (e *Entry) OnlyInStore() bool { return e.cell == nil && e.body == nil && e.sum != 0 }
+// keptBodyBytes is the largest buffer for bodies that a table keeps from one write to the next.
+const keptBodyBytes = 64 << 10
 
 // Table is the cells of one partition.
 type Table struct {
-	// Timers has the times at which the cells are due.
+	Pages  Pages
+	Log    Log
 	Timers Timers
 
-	partition int
-	// memory is nil until the table has been given to a task.
-	memory *Memory
-	// entries has the cells that are in memory, and those that have timers.
-	entries map[string]*Entry
-	// recent spares most tuples the map, by the hash that their key has already.
-	// Of its entries, only the dirty ones are sure to be current.
-	recent      []*Entry
-	recentLimit int
-	// whole says that every stored cell is in memory.
-	whole bool
-	// stored counts the cells that are in the store.
-	stored int64
-	dirty  []*Entry
-	// cellBytes is about what a cell took in the last write.
-	cellBytes int
+	entries entries
+	dirty   []*Entry
+	// imported has the keys of the entries of version 1 that the next write deletes.
+	imported []string
+	// body is a buffer.
+	body []byte
 }
 
-// New returns the empty table of one of a bolt's partitions.
-func New(partition, partitions int) *Table {
-	return &Table{
-		partition:   partition,
-		entries:     map[string]*Entry{},
-		recent:      make([]*Entry, 1),
-		recentLimit: maxRecent >> bits.Len(uint(partitions-1)),
-		whole:       true,
-	}
+// New returns an empty table that may take about some bytes of memory.
+func New(room int) *Table {
+	t := new(Table)
+	limits := limitsFor(room)
+	t.Pages.reset(newPage(0, math.MaxUint64))
+	t.Log = Log{pages: &t.Pages, limits: limits}
+	t.entries = entries{pages: &t.Pages, maxSpare: limits.queued}
+	t.Timers = Timers{entries: &t.entries, maxQueued: limits.queued}
+	return t
 }
 
-// Attach counts the cells that have been loaded toward a task's memory, and all later ones too.
-func (t *Table) Attach(memory *Memory, now core.Time) {
-	t.memory = memory
-	for _, e := range t.entries {
-		if e.body != nil {
-			memory.Use(e, now)
-		}
-	}
-}
+// Attach counts the table's entries toward a task's memory. It comes before the first is made.
+func (t *Table) Attach(memory *Memory) { t.entries.memory = memory }
 
-// Detach takes the table's cells out of the task's memory.
+// Detach takes the table's entries out of the task's memory.
 func (t *Table) Detach() {
-	for _, e := range t.entries {
-		t.memory.remove(e)
+	for e := range t.Entries() {
+		t.entries.memory.remove(e)
 	}
 }
-
-// Whole reports whether every stored cell is in memory.
-func (t *Table) Whole() bool { return t.whole }
-
-// Stored returns how many cells the store has.
-func (t *Table) Stored() int64 { return t.stored }
 
 // Entries yields the entries in no order.
-func (t *Table) Entries() iter.Seq[*Entry] { return maps.Values(t.entries) }
+func (t *Table) Entries() iter.Seq[*Entry] { return t.entries.index.all() }
 
-// SortedKeys returns the keys of the entries.
-func (t *Table) SortedKeys() []string { return slices.Sorted(maps.Keys(t.entries)) }
-
-// Lacks reports whether only the store can tell what a key's cell is.
-func (t *Table) Lacks(key string) bool {
-	if t.whole {
-		return false
+// Want has the next read take the page of a cell, if only the store can tell what that cell is.
+func (t *Table) Want(name string) {
+	hash := hashOf(name)
+	p := t.Pages.of(hash)
+	if p.complete || p.wanted {
+		p.used = true
+		return
 	}
-	e := t.entries[key]
-	return e == nil || e.OnlyInStore()
+	if e := t.entries.index.find(hash, name); e != nil && e.cell != nil {
+		return
+	}
+	if r, _ := p.find(hash, name); r == nil {
+		t.Pages.want(p)
+	}
 }
 
-// Recent returns the entry of a key if it is dirty and was last remembered under a hash. It may return nil for any key.
-func (t *Table) Recent(key string, hash uint64) *Entry {
-	if e := t.recent[hash&uint64(len(t.recent)-1)]; e != nil && e.dirty && e.key == key {
-		return e
+// Entry returns the entry of a cell, which it adds if there is none. Unless the cell is active, it also returns its
+// stored form, which is nil if it has none, and is valid until the table changes. If only
+// the store can tell what the cell is, the entry is nil and the cell's page is wanted.
+func (t *Table) Entry(name string) (e *Entry, body []byte) {
+	hash := hashOf(name)
+	e = t.entries.index.find(hash, name)
+	var p *page
+	switch {
+	case e == nil:
+		p = t.Pages.of(hash)
+	case e.cell != nil:
+		return e, nil
+	default:
+		p = t.entries.pageOf(e)
 	}
-	return nil
-}
-
-// Remember lets [Table.Recent] find an entry.
-func (t *Table) Remember(e *Entry, hash uint64) { t.recent[hash&uint64(len(t.recent)-1)] = e }
-
-// Entry returns the entry of a key that the table does not lack. It adds one if the cell is absent.
-func (t *Table) Entry(key string) *Entry {
-	e := t.entries[key]
+	p.used = true
+	r, _ := p.find(hash, name)
+	if r == nil && !p.complete {
+		t.Pages.want(p)
+		return nil, nil
+	}
 	if e == nil {
-		e = t.add(key)
+		e = t.entries.add(hash, name, p, r)
 	}
-	t.memory.add(e)
-	return e
+	if e.stored && r != nil {
+		body = r.body()
+	}
+	t.entries.memory.add(e, len(body))
+	return e, body
 }
 
-func (t *Table) add(key string) *Entry {
-	e := &Entry{table: t}
-	if len(key) <= len(e.short) {
-		e.key = unsafe.String(&e.short[0], copy(e.short[:], key))
-	} else {
-		e.key = strings.Clone(key)
-	}
-	t.entries[e.key] = e
-	if slots := len(t.recent); slots < t.recentLimit && slots < recentPerEntry*len(t.entries) {
-		t.recent = make([]*Entry, min(max(4*slots, recentPerEntry), t.recentLimit))
-	}
-	return e
-}
-
-// Touch notes that a cell which is not dirty is about to change.
+// Touch notes that an active cell which is not dirty is about to change.
 func (t *Table) Touch(e *Entry) {
 	e.dirty = true
 	t.dirty = append(t.dirty, e)
 }
 
+// Dirty reports whether any cell is.
+func (t *Table) Dirty() bool { return len(t.dirty) > 0 }
+
 // Schedule notes when an active cell is due.
 func (t *Table) Schedule(e *Entry) { t.Timers.set(e, e.cell.Due()) }
 
-// ScheduleDirty is [Table.Schedule] for the cells that tuples have changed since the last write.
-func (t *Table) ScheduleDirty() {
+// Advance lets the timers be taken that are due by some times, also those that tuples have set since the last write.
+func (t *Table) Advance(until core.Timers) {
+	t.Timers.until = until
 	for _, e := range t.dirty {
 		t.Schedule(e)
 	}
 }
 
-// Release takes a cell that is not dirty out of memory. If it has timers, its entry stays.
-func (e *Entry) Release() {
-	t := e.table
-	t.memory.remove(e)
-	t.whole = t.whole && !e.Stored()
-	e.cell = nil
-	e.body = nil
-	if e.due == (core.Timers{}) {
-		delete(t.entries, e.key)
-		e.queued = core.Timers{}
+// Import takes in a cell that version 1 of the format has stored as an entry of its own. The next write
+// deletes that entry and has the cell, so the store has each cell in just one form at all times.
+func (t *Table) Import(stored replay.Entry) error {
+	cell, err := journal.DecodeCell(stored)
+	if err != nil {
+		return err
 	}
+	hash := hashOf(cell.Key)
+	p := t.Pages.of(hash)
+	t.Log.add(p, hash, cell)
+	for clock := range core.Clocks {
+		t.Pages.lowerDue(p, clock, cell.Due[clock])
+	}
+	t.Log.head.Cells += count(len(cell.Body) > 0)
+	t.Log.head.Timers += count(cell.Due != core.Timers{})
+	t.imported = append(t.imported, stored.Key)
+	return nil
+}
+
+// Collected is what [Table.Collect] has found besides the puts and deletes.
+type Collected struct {
+	// Emptied are the cells that have nothing left. Once the store has confirmed the
+	// write, they can be released, unless they are dirty again.
+	Emptied []*Entry
+	// Saved counts the cells that were dirty, and Bytes is their size.
+	Saved, Bytes int
+}
+
+// Collect adds the dirty cells to the write of a revision, and makes them clean. A cell whose bytes have not changed is
+// left out. A write that restores makes up for all after the revision synced. It calls the user's code, which may panic.
+func (t *Table) Collect(w *replay.Write, revision, synced uint64) (found Collected, err error) {
+	found.Saved = len(t.dirty)
+	for _, e := range t.dirty {
+		if err := t.save(e); err != nil {
+			return found, err
+		}
+		found.Bytes += len(t.body)
+		if !e.stored {
+			found.Emptied = append(found.Emptied, e)
+		}
+	}
+	clear(t.dirty)
+	t.dirty = t.dirty[:0]
+	if cap(t.body) > keptBodyBytes {
+		t.body = nil
+	}
+	t.Timers.shed()
+
+	w.Deletes = append(w.Deletes, t.imported...)
+	t.imported = nil
+	switch {
+	case t.Log.head.Cells == 0:
+		t.Log.clear(w)
+	case w.Restore:
+		t.Log.restore(w, revision, synced)
+	default:
+		t.Log.collect(w, revision)
+	}
+	return found, nil
+}
+
+// save makes a record of a dirty cell.
+func (t *Table) save(e *Entry) (err error) {
+	e.dirty = false
+	t.body, err = e.cell.Append(t.body[:0])
+	if err != nil {
+		return err
+	}
+	t.Schedule(e)
+	stored, timed := len(t.body) > 0, e.due != core.Timers{}
+	if stored || e.stored {
+		t.Log.add(t.entries.pageOf(e), e.hash, journal.Cell{Key: e.key, Due: e.due, Body: t.body})
+	}
+	t.Log.head.Cells += count(stored) - count(e.stored)
+	t.Log.head.Timers += count(timed) - count(e.timed)
+	e.stored = stored
+	e.timed = timed
+	t.entries.memory.resize(e, weight(e.key, len(t.body)))
+	return nil
+}
+
+func count(is bool) int64 {
+	if is {
+		return 1
+	}
+	return 0
 }
