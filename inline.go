@@ -20,5 +20,6 @@ import (
 var _ = func(t *Topology) {
 	in := Spout(t, "", spout.Slice([]string{}))
 	Bolt(in, "", bolt.Count[string]())
+	Bolt(in, "", bolt.Map[string, string](nil))
 	Bolt(in, "", bolt.Sink[string](nil))
 }

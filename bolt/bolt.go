@@ -54,6 +54,10 @@ func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O]
 			values := s.Batch.Values.(*batch.Column[I]).Items
 			s.BeginBulk()
 			defer s.EndBulk()
+			if run := emit.BeginRun(s); run != nil {
+				defer run.End()
+				return mapRun(s, values, convert, run)
+			}
 			for {
 				v := &values[s.Index]
 				result, err := convert(s.Context, *v)
@@ -74,6 +78,22 @@ func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O]
 			}
 		}
 	}))
+}
+
+// mapRun is the loop of a [Map] whose results all go to one batch.
+func mapRun[I, O any](s *loop.State, values []I, convert func(context.Context, I) (O, error), run *flow.Run) error {
+	results := run.Batch.Values.(*batch.Column[O])
+	for {
+		result, err := convert(s.Context, values[s.Index])
+		if err != nil {
+			return err
+		}
+		batch.Append(&results.Items, &result)
+		if !run.Add(unsafe.Pointer(&result)) || !s.More() {
+			return nil
+		}
+		s.Index++
+	}
 }
 
 // Filter returns a bolt that passes on the values that it keeps, and acks the rest.

@@ -18,6 +18,7 @@ type Outlets struct {
 	block  func(wait func())
 	sizer
 	outlets []outlet
+	run     Run
 	// singles has the batches in which Send passes one tuple.
 	singles sync.Pool
 	// routed says that the outlets are using their tables, as they do from an emit until the next flush.

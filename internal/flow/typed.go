@@ -6,6 +6,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -102,6 +103,14 @@ func (e *Emitter[T]) Emit(task int, v *T) {
 			s.pushAndWait(to.outlet, lane)
 		}
 	}
+}
+
+// BeginRun returns nil unless the emits from the loop's tuple on can be a [Run].
+func (e *Emitter[T]) BeginRun(l *loop.State) *Run {
+	if e.outlets == nil {
+		return nil
+	}
+	return e.outlets.beginRun(l)
 }
 
 func (e *Emitter[T]) emitByRelay(task int, v *T) {

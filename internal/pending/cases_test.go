@@ -20,7 +20,7 @@ func admitAt(s *Set, offsets ...uint64) (_ *Segment, added int) {
 	for _, offset := range offsets {
 		gathered.AddPayload(nil)
 		gathered.AddOffset(offset)
-		gathered.Commit("", 0)
+		gathered.Commit(0)
 	}
 	segment := s.Take(&gathered, 0)
 	added = s.Admit(segment, 0)

@@ -20,7 +20,8 @@ func FromStore(stored journal.Segment) Messages {
 		m.AddPayload(one.Payload)
 		m.AddStamp(one.Stamp)
 		m.AddTrace(telemetry.ReadTraceContext(one.Trace))
-		m.Commit(one.Label, len(one.Payload))
+		m.AddLabel(one.Label)
+		m.Commit(len(one.Payload))
 	}
 	return m
 }
@@ -31,7 +32,8 @@ func FromRecord(stored journal.Record) Messages {
 	m.SetDetail(stored.Detail)
 	m.AddOffset(stored.Position)
 	m.AddStamp(stored.Stamp)
-	m.Commit(stored.Label, len(stored.Payload))
+	m.AddLabel(stored.Label)
+	m.Commit(len(stored.Payload))
 	return m
 }
 

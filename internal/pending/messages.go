@@ -87,7 +87,9 @@ func (m *Messages) SetDetail(detail string) {
 // AddStamp gives the next message its place in event time.
 func (m *Messages) AddStamp(stamp core.Stamp) {
 	if stamp != (core.Stamp{}) {
-		m.stamps = append(m.stamps, make([]core.Stamp, m.n-len(m.stamps))...)
+		for len(m.stamps) < m.n {
+			m.stamps = append(m.stamps, core.Stamp{})
+		}
 		m.stamps = append(m.stamps, stamp)
 	}
 }
@@ -99,14 +101,19 @@ func (m *Messages) AddTrace(trace *telemetry.TraceContext) {
 	}
 }
 
-// Commit counts the next message, whose value points to so many bytes.
-func (m *Messages) Commit(label string, bytes int) {
+// AddLabel gives the next message the id that its sender chose, unless that is empty.
+func (m *Messages) AddLabel(label string) {
 	if label != "" {
 		m.labels = append(m.labels, make([]string, m.n-len(m.labels))...)
 		m.labels = append(m.labels, label)
+		m.bytes += len(label)
 	}
+}
+
+// Commit counts the next message, whose value points to so many bytes.
+func (m *Messages) Commit(bytes int) {
 	m.n++
-	m.bytes += bytes + len(label)
+	m.bytes += bytes
 }
 
 // DropLast takes back the last message, which has no position.
@@ -274,7 +281,8 @@ func (m *Messages) only(i int) (one Messages) {
 		one.AddOffset(m.offsets[i])
 	}
 	one.AddStamp(m.Stamp(i))
-	one.Commit(m.Label(i), bytes)
+	one.AddLabel(m.Label(i))
+	one.Commit(bytes)
 	return one
 }
 

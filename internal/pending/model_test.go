@@ -108,7 +108,7 @@ func (m *model) admit(t *rapid.T) {
 			gathered.AddOffset(positionOf(seq).Offset)
 		}
 		gathered.AddStamp(core.Stamp{Time: 100, Horizon: horizonOf(seq)})
-		gathered.Commit("", len(payloadOf(seq)))
+		gathered.Commit(len(payloadOf(seq)))
 		if m.messages[seq] == nil {
 			m.messages[seq] = &message{status: admitted}
 			added++

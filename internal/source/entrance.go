@@ -17,10 +17,9 @@ type Entrance[T any] struct {
 	// pace, if set, waits for the turn of an emit.
 	pace func(context.Context) error
 	time func(T) (time.Time, error)
-	// strings is all that the values point to, unless weighs is set. Then each is also checked.
+	// simple says that the values are plain, need no check, and point to nothing but their strings.
+	simple  bool
 	strings codec.Strings
-	weighs  bool
-	encodes bool
 }
 
 // NewEntrance returns the entrance of the partition that a spout's Run was given. Pace may be nil.
@@ -36,8 +35,7 @@ func NewEntrance[T any](partition core.Intake, pace func(context.Context) error)
 		pace:    pace,
 		time:    spout.spout.Time,
 		strings: strings,
-		weighs:  size != nil || spout.values.codec.Check != nil,
-		encodes: !spout.values.codec.Plain,
+		simple:  spout.values.codec.Plain && spout.values.codec.Check == nil && size == nil,
 	}
 }
 
@@ -54,27 +52,43 @@ func (e *Entrance[T]) Emit(ctx context.Context, v *T, label string, offset uint6
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
-	var m arrival // a literal is built aside and then copied, which stalls the processor
-	m.label = label
-	m.offset = offset
-	m.detail = detail
+	var at core.Time
 	if e.time != nil {
-		m.time = e.timeOf(v)
+		at = e.timeOf(v)
 	}
-	if e.encodes {
-		return e.emitEncoded(ctx, &m, v)
+	in := e.intake
+	if e.simple && label == "" && detail == "" && in.isReadContext(ctx) {
+		bytes := e.strings.Bytes(unsafe.Pointer(v))
+		in.mu.Lock()
+		if in.takesAtOnce(offset, bytes) {
+			batch.Append(&in.gathered.Values.(*typedColumn[T]).values, v)
+			return in.commitBare(offset, at, bytes), nil
+		}
+		in.mu.Unlock()
 	}
-	bytes := e.strings.Bytes(unsafe.Pointer(v))
-	gathered, err := e.intake.begin(ctx, &m)
+	return e.emitAny(ctx, &arrival{label: label, offset: offset, detail: detail, time: at}, v)
+}
+
+// emitAny is the way of any message, be it one that must wait, or is refused.
+func (e *Entrance[T]) emitAny(ctx context.Context, m *arrival, v *T) (seq uint64, err error) {
+	if !e.spout.values.codec.Plain {
+		return e.emitEncoded(ctx, m, v)
+	}
+	gathered, err := e.intake.begin(ctx, m)
 	if err != nil {
 		return 0, err
 	}
 	c := gathered.(*typedColumn[T])
+	last := len(c.values)
 	batch.Append(&c.values, v)
-	if e.weighs || bytes > core.MaxMessageBytes {
-		return e.commitWeighed(&m, c)
+	bytes, err := c.of.weigh(&c.values[last])
+	if err != nil {
+		clear(c.values[last:])
+		c.values = c.values[:last]
+		e.intake.abort()
+		return 0, core.Refuse(err)
 	}
-	return e.intake.commit(&m, bytes), nil
+	return e.intake.commit(m, bytes), nil
 }
 
 // timeOf returns zero if the value has no event time. The pump then finds out why, and reports it.
@@ -91,19 +105,6 @@ func (e *Entrance[T]) timeOf(v *T) core.Time {
 		return 0
 	}
 	return core.TimeOrNone(at)
-}
-
-// commitWeighed commits the last value of a column, or takes it back if it could not be stored.
-func (e *Entrance[T]) commitWeighed(m *arrival, c *typedColumn[T]) (seq uint64, err error) {
-	last := len(c.values) - 1
-	bytes, err := c.of.weigh(&c.values[last])
-	if err != nil {
-		clear(c.values[last:])
-		c.values = c.values[:last]
-		e.intake.abort()
-		return 0, core.Refuse(err)
-	}
-	return e.intake.commit(m, bytes), nil
 }
 
 func (e *Entrance[T]) emitEncoded(ctx context.Context, m *arrival, v *T) (seq uint64, err error) {

@@ -47,23 +47,6 @@ func (c *eventClock) moveTo(offset uint64) {
 	}
 }
 
-// stamp gives the next message its horizon, and reports whether its time is plausible.
-// A time that is ahead of the worker's clock moves the horizon only as far as that clock would.
-func (c *eventClock) stamp(at core.Time, offset uint64, lateness time.Duration) (_ core.Stamp, plausible bool) {
-	if c.sections != nil {
-		c.moveTo(offset)
-	}
-	stamp := core.Stamp{Time: at, Horizon: c.horizon}
-	if at > c.now {
-		c.now = core.Now()
-	}
-	if at > c.now+core.MaxSkew {
-		return stamp, false
-	}
-	c.horizon = max(c.horizon, min(at, c.now)-core.Time(lateness))
-	return stamp, true
-}
-
 // lowestToCome returns the lowest horizon that a message after an offset can get.
 func (c *eventClock) lowestToCome(offset uint64) core.Time {
 	if c.exhausted {

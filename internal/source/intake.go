@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"unsafe"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -79,8 +80,7 @@ func (in *intake) begin(ctx context.Context, m *arrival) (_ pending.Column, err 
 		const format = "a message id of %d bytes is longer than the limit of %d"
 		return nil, core.Refuse(fmt.Errorf(format, len(m.label), core.MaxLabelBytes))
 	}
-	// The spout's own context has no span, and looking for one is dear.
-	if ctx != in.readContext {
+	if !in.isReadContext(ctx) {
 		if caller := trace.SpanContextFromContext(ctx); caller.IsValid() {
 			m.trace = &telemetry.TraceContext{Context: caller}
 		}
@@ -89,8 +89,7 @@ func (in *intake) begin(ctx context.Context, m *arrival) (_ pending.Column, err 
 	if in.gathered.Len() >= in.limit || in.gathered.Bytes() >= pending.MaxSegmentBytes {
 		err = in.awaitRoom(ctx)
 	}
-	plainlyNext := m.offset > in.position.offset && m.detail == "" && in.position.detail == ""
-	if err == nil && !plainlyNext && in.source.input.Positions {
+	if err == nil && in.source.input.Positions {
 		err = in.checkNext(m)
 	}
 	if err != nil {
@@ -103,35 +102,66 @@ func (in *intake) begin(ctx context.Context, m *arrival) (_ pending.Column, err 
 	return in.gathered.Values, nil
 }
 
+// isReadContext reports whether a context is the spout's own, which has no span. It compares the words of
+// the interfaces, since == would call the runtime.
+func (in *intake) isReadContext(ctx context.Context) bool {
+	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&ctx)) == *(*[2]unsafe.Pointer)(unsafe.Pointer(&in.readContext))
+}
+
+// takesAtOnce reports whether begin would have nothing to do for a message
+// with no label, detail or trace, as for most. The intake is locked.
+func (in *intake) takesAtOnce(offset uint64, bytes int) bool {
+	n := in.gathered.Len()
+	return n > 0 && n < in.limit && in.gathered.Bytes()+bytes < pending.MaxSegmentBytes &&
+		(offset > in.position.offset || !in.position.ran) && in.position.detail == ""
+}
+
 func (in *intake) abort() { in.mu.Unlock() }
 
 // commit returns the number of a message whose value has been added, and points to so many bytes.
 func (in *intake) commit(m *arrival, bytes int) (seq uint64) {
-	index := in.gathered.Len()
-	seq = in.first + uint64(index)
-	if in.source.input.Positions {
-		in.gathered.AddOffset(m.offset)
-		in.position.offset = m.offset
-		in.position.ran = true
-	}
-	if in.source.hasTime {
-		in.stamp(m.time)
-	}
 	in.gathered.AddTrace(m.trace)
-	in.gathered.Commit(m.label, bytes)
-	in.mu.Unlock()
-	if index == 0 {
+	in.gathered.AddLabel(m.label)
+	first := in.gathered.Len() == 0
+	seq = in.commitBare(m.offset, m.time, bytes)
+	if first {
 		in.wakeTaker.Raise()
 	}
 	return seq
 }
 
-func (in *intake) stamp(at core.Time) {
-	stamp, plausible := in.clock.stamp(at, in.position.offset, in.source.input.Lateness)
-	in.gathered.AddStamp(stamp)
-	if !plausible {
-		in.source.warn("an event time is in the future, and does not move the watermark", "time", at.Std())
+// commitBare is commit for a message that the intake takes at once.
+func (in *intake) commitBare(offset uint64, at core.Time, bytes int) (seq uint64) {
+	seq = in.first + uint64(in.gathered.Len())
+	if in.source.input.Positions {
+		in.gathered.AddOffset(offset)
+		in.position.offset = offset
+		in.position.ran = true
 	}
+	if in.source.hasTime {
+		if in.clock.sections != nil {
+			in.clock.moveTo(offset)
+		}
+		in.gathered.AddStamp(core.Stamp{Time: at, Horizon: in.clock.horizon})
+		if at > in.clock.now {
+			at = in.catchUp(at)
+		}
+		in.clock.horizon = max(in.clock.horizon, at-core.Time(in.source.input.Lateness))
+	}
+	in.gathered.Commit(bytes)
+	in.mu.Unlock()
+	return seq
+}
+
+// catchUp reads the worker's clock for an event time that may be ahead of it. It returns how far that time may move
+// the horizon: only as far as the clock would, and not at all if the time is not plausible.
+func (in *intake) catchUp(at core.Time) core.Time {
+	in.clock.now = core.Now()
+	if at > in.clock.now+core.MaxSkew {
+		in.source.warn("an event time is in the future, and does not move the watermark", "time", at.Std())
+		return 0
+	}
+	return min(at, in.clock.now)
 }
 
 // addEncoded accepts a message of a type that is not plain.

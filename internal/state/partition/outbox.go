@@ -86,7 +86,8 @@ func commit(m *pending.Messages, label string, bytes int, stamp core.Stamp, trac
 	if trace != nil {
 		m.AddTrace(telemetry.ReadTraceContext(trace))
 	}
-	m.Commit(label, bytes)
+	m.AddLabel(label)
+	m.Commit(bytes)
 }
 
 // open returns the last staged segment, if it has room.
