@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/holdfast/holdfast"
@@ -49,7 +50,11 @@ func chain2(s shape) (trial, error) {
 }
 
 func chainOf[T any](source spout.Source[T], s shape) trial {
-	source, checkAcks := countAcks(source)
+	names := make([]string, max(s.partitions, 1))
+	for i := range names {
+		names[i] = strconv.Itoa(i)
+	}
+	source, checkAcks := countAcks(source.Partitions(names...))
 	topology, sunk := wireChain(source, s.tasks)
 	t := trial{topology: topology, store: "memory", verify: func(n int64) error { return errors.Join(checkAcks(n), sunk.check(n)) }}
 	if s.joined != nil {
@@ -63,7 +68,7 @@ func chainOf[T any](source spout.Source[T], s shape) trial {
 func wireChain[T any](source spout.Source[T], tasks int) (*holdfast.Topology, *counters) {
 	t := holdfast.New(topologyName)
 	pass := bolt.Map(func(_ context.Context, v T) (T, error) { return v, nil })
-	return t, sink(holdfast.Bolt(holdfast.Spout(t, "source", source), "pass", pass, holdfast.Tasks(tasks)), tasks)
+	return t, sink(holdfast.Bolt(holdfast.Spout(t, "source", source, holdfast.Tasks(tasks)), "pass", pass, holdfast.Tasks(tasks)), tasks)
 }
 
 // sink adds a bolt that only counts.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/holdfast/holdfast/bench/internal/auction"
 	"github.com/holdfast/holdfast/faults"
 )
 
@@ -32,6 +33,20 @@ type shape struct {
 	partnerOf string
 	// joined, if set, holds the source back until it is closed.
 	joined chan struct{}
+}
+
+// peerParallelism is that of the peers, on all workers together.
+const peerParallelism = 2
+
+// withParallelism fills in the tasks and the partitions that no flag has set.
+func (s shape) withParallelism(workload string) shape {
+	parallelism := 1
+	if _, isQuery := auction.Queries[workload]; isQuery || workload == "chain" {
+		parallelism = peerParallelism
+	}
+	s.partitions = cmp.Or(s.partitions, parallelism)
+	s.tasks = cmp.Or(s.tasks, max(parallelism/max(s.workers, 1), 1))
+	return s
 }
 
 // A workload wires a trial.
@@ -115,7 +130,7 @@ func throughputCommand(c *common) *cobra.Command {
 		ValidArgs: names,
 		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) (failure error) {
-			t, err := workloads[args[0]](s)
+			t, err := workloads[args[0]](s.withParallelism(args[0]))
 			if err != nil {
 				return err
 			}
@@ -154,13 +169,13 @@ func throughputCommand(c *common) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&s.payload, "payload", "string", "the `type` of a message: string, bytes or struct (not for wordcount)")
 	cmd.Flags().IntVar(&s.bytes, "bytes", 100, "the size of a string or bytes payload")
-	cmd.Flags().IntVar(&s.tasks, "tasks", 1, "tasks of each bolt, but for wordcount's two counters")
+	cmd.Flags().IntVar(&s.tasks, "tasks", 0, "tasks of each bolt but wordcount's counters, if not the workload's own number")
 	cmd.Flags().StringVar(&s.store, "store", "", "the `kind` of store, if not the workload's own: memory, file or redis")
 	cmd.Flags().IntVar(&s.submitters, "submitters", 256, "goroutines that call Submit, for submit")
 	cmd.Flags().IntVar(&s.keys, "keys", 1000, "how many keys there are, for keyed")
 	cmd.Flags().StringVar(&s.window, "window", "none", "the `kind` of window, for keyed: none, tumbling, sliding, sessions or counting")
 	cmd.Flags().Int64Var(&s.events, "events", 0, "the size of a query's input, if not its standard one")
-	cmd.Flags().IntVar(&s.partitions, "partitions", 0, "partitions of a query's input, if not one for each worker")
+	cmd.Flags().IntVar(&s.partitions, "partitions", 0, "partitions of the input of a query or of chain, if not 2")
 	cmd.Flags().IntVar(&s.workers, "workers", 1, "processes that share a query: 1, or 2 on Redis")
 	cmd.Flags().StringVar(&s.faults, "faults", "", "faults to inject, such as split:flaky=0.01")
 	cmd.Flags().StringVar(&s.telemetry, "telemetry", "", "export metrics, and traces with this `sampling`: default or all")

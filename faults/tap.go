@@ -21,7 +21,20 @@ type tap struct {
 	// current is the bolt's faults in spec.
 	spec    *spec
 	current *mix
+	// spared is how many of the next calls have been drawn, and have no fault.
+	spared int
 }
+
+// strike is the fault that chance gives one call.
+type strike int
+
+const (
+	noStrike strike = iota
+	errorStrike
+	flakyStrike
+	panicStrike
+	hangStrike
+)
 
 func (a attachment) Tap(bolt string, task int) core.Tap {
 	t := &tap{injector: a.Injector, bolt: bolt}
@@ -32,6 +45,7 @@ func (a attachment) Tap(bolt string, task int) core.Tap {
 func (t *tap) faults() *mix {
 	if s := t.injector.spec.Load(); s != t.spec {
 		t.spec = s
+		t.spared = 0
 		t.current = s.at(t.bolt)
 	}
 	return t.current
@@ -54,12 +68,18 @@ func (t *tap) Call(ctx context.Context, tuples int, info func(int) tuple.Info) e
 			return err
 		}
 	}
+	drawn := noStrike
+	if t.spared > 0 {
+		t.spared--
+	} else {
+		drawn = t.draw(m)
+	}
 	switch {
-	case t.strikes(m.err), t.strikes(m.flaky) && info(0).Attempt == 1:
+	case drawn == errorStrike, drawn == flakyStrike && info(0).Attempt == 1:
 		return ErrInjected
-	case t.strikes(m.panics):
+	case drawn == panicStrike:
 		panic(ErrInjected)
-	case t.strikes(m.hang):
+	case drawn == hangStrike:
 		<-ctx.Done()
 		return ErrInjected
 	}
@@ -71,6 +91,40 @@ func (t *tap) Call(ctx context.Context, tuples int, info func(int) tuple.Info) e
 	}
 	return nil
 }
+
+func (t *tap) draw(m *mix) strike {
+	switch {
+	case t.strikes(m.err):
+		return errorStrike
+	case t.strikes(m.flaky):
+		return flakyStrike
+	case t.strikes(m.panics):
+		return panicStrike
+	case t.strikes(m.hang):
+		return hangStrike
+	}
+	return noStrike
+}
+
+func (t *tap) Spared(limit int) int {
+	m := t.faults()
+	if m == nil {
+		return limit
+	}
+	if m.slow > 0 || m.poison > 0 {
+		return 0
+	}
+	for ; t.spared < limit; t.spared++ {
+		before := t.random
+		if t.draw(m) != noStrike {
+			t.random = before // so that Call draws it again
+			break
+		}
+	}
+	return min(t.spared, limit)
+}
+
+func (t *tap) Made(calls int) { t.spared = max(t.spared-calls, 0) }
 
 func (t *tap) Losing() bool {
 	m := t.faults()

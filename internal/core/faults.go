@@ -26,6 +26,10 @@ type Tap interface {
 	// Call comes before each call of the handler, with the number of its tuples.
 	// It may wait or panic, and its error takes the call's place.
 	Call(ctx context.Context, tuples int, info func(i int) tuple.Info) error
+	// Spared returns how many of the next calls, up to a limit, no fault will strike.
+	// The task may make those without Call, and then reports their number to Made.
+	Spared(limit int) int
+	Made(calls int)
 	// Loses decides whether the next tuple or ack vanishes.
 	Loses(Loss) bool
 	// Losing reports whether Loses may be true at all just now.

@@ -105,7 +105,8 @@ func (in *intake) begin(ctx context.Context, m *arrival) (_ pending.Column, err 
 // isReadContext reports whether a context is the spout's own, which has no span. It compares the words of
 // the interfaces, since == would call the runtime.
 func (in *intake) isReadContext(ctx context.Context) bool {
-	return *(*[2]unsafe.Pointer)(unsafe.Pointer(&ctx)) == *(*[2]unsafe.Pointer)(unsafe.Pointer(&in.readContext))
+	type words struct{ methods, value unsafe.Pointer }
+	return *(*words)(unsafe.Pointer(&ctx)) == *(*words)(unsafe.Pointer(&in.readContext))
 }
 
 // takesAtOnce reports whether begin would have nothing to do for a message

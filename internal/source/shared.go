@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/pace"
 	"github.com/holdfast/holdfast/internal/pending"
 	"github.com/holdfast/holdfast/internal/probation"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -92,6 +93,9 @@ func (s *shared) isolating() bool { return s.orders().Stage() == probation.Isola
 // segmentMessages returns how many messages may gather, at the bolts' present pace.
 func (s *shared) segmentMessages() int {
 	limit := int(min(maxSegmentMessages, max(s.budget.limit.Messages/4, 1)))
+	if s.input.Positions {
+		limit = min(limit, pace.MaxBatchTuples) // no write gains from more, and fewer stay in the processor's cache
+	}
 	switch {
 	case s.input.Eager:
 	case s.isolating():

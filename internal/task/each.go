@@ -69,11 +69,9 @@ func (f *eachForm) calls(lo, hi int, tapped bool) (next int) {
 		f.begin(i)
 		var err error
 		if tapped {
-			err = f.tap.Call(s.Context, 1, f.onTap)
+			err = f.handleTapped(hi)
 		} else {
 			s.Last = lastPlain(s.Batch, i, hi)
-		}
-		if err == nil {
 			err = f.handle(s)
 		}
 		if err != nil || s.Interrupted.Load() || s.Stale() {
@@ -85,6 +83,19 @@ func (f *eachForm) calls(lo, hi int, tapped bool) (next int) {
 	f.watch.end()
 	f.stats.Acked.Add(int64(hi - lo))
 	return hi
+}
+
+// handleTapped makes the calls that no injected fault strikes, or else one that a fault may strike.
+func (f *eachForm) handleTapped(hi int) error {
+	s := f.loop
+	lo := s.Index
+	if spared := f.tap.Spared(hi - lo); spared > 0 {
+		defer func() { f.tap.Made(s.Index + 1 - lo) }()
+		s.Last = lastPlain(s.Batch, lo, lo+spared)
+	} else if err := f.tap.Call(s.Context, 1, f.onTap); err != nil {
+		return err
+	}
+	return f.handle(s)
 }
 
 // begin readies the loop for tuple i alone.

@@ -120,7 +120,8 @@ func EventsAfter(begin <-chan struct{}, n int64, partitions int) spout.Source[Ev
 		position := cursor.Position()
 		for i := first + int64(position)*int64(partitions); i < n; i += int64(partitions) {
 			position++
-			if err := cursor.Emit(ctx, Generate(i), position); err != nil {
+			event := Generate(i)
+			if err := cursor.Emit(ctx, event, position); err != nil {
 				return err
 			}
 		}
