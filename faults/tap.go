@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 
 	"github.com/zeebo/xxh3"
@@ -21,20 +22,9 @@ type tap struct {
 	// current is the bolt's faults in spec.
 	spec    *spec
 	current *mix
-	// spared is how many of the next calls have been drawn, and have no fault.
+	// spared is how many calls come before the next that chance strikes.
 	spared int
 }
-
-// strike is the fault that chance gives one call.
-type strike int
-
-const (
-	noStrike strike = iota
-	errorStrike
-	flakyStrike
-	panicStrike
-	hangStrike
-)
 
 func (a attachment) Tap(bolt string, task int) core.Tap {
 	t := &tap{injector: a.Injector, bolt: bolt}
@@ -45,8 +35,8 @@ func (a attachment) Tap(bolt string, task int) core.Tap {
 func (t *tap) faults() *mix {
 	if s := t.injector.spec.Load(); s != t.spec {
 		t.spec = s
-		t.spared = 0
 		t.current = s.at(t.bolt)
+		t.drawGap()
 	}
 	return t.current
 }
@@ -68,20 +58,10 @@ func (t *tap) Call(ctx context.Context, tuples int, info func(int) tuple.Info) e
 			return err
 		}
 	}
-	drawn := noStrike
 	if t.spared > 0 {
 		t.spared--
-	} else {
-		drawn = t.draw(m)
-	}
-	switch {
-	case drawn == errorStrike, drawn == flakyStrike && info(0).Attempt == 1:
-		return ErrInjected
-	case drawn == panicStrike:
-		panic(ErrInjected)
-	case drawn == hangStrike:
-		<-ctx.Done()
-		return ErrInjected
+	} else if err := t.strike(ctx, m, info); err != nil {
+		return err
 	}
 	for i := 0; m.poison > 0 && i < tuples; i++ {
 		// Not by the seed, so that a message stays poison through a restart.
@@ -92,34 +72,44 @@ func (t *tap) Call(ctx context.Context, tuples int, info func(int) tuple.Info) e
 	return nil
 }
 
-func (t *tap) draw(m *mix) strike {
-	switch {
-	case t.strikes(m.err):
-		return errorStrike
-	case t.strikes(m.flaky):
-		return flakyStrike
-	case t.strikes(m.panics):
-		return panicStrike
-	case t.strikes(m.hang):
-		return hangStrike
+// chance returns the share of calls that an error, a flaky one, a panic or a hang strikes.
+func (m *mix) chance() float64 { return 1 - (1-m.err)*(1-m.flaky)*(1-m.panics)*(1-m.hang) }
+
+// uniform returns a random number from 0 up to 1.
+func (t *tap) uniform() float64 { return float64(t.random.Uint64()>>11) / (1 << 53) }
+
+// drawGap draws how many calls are spared, which has a geometric distribution.
+func (t *tap) drawGap() {
+	t.spared = math.MaxInt32
+	if m := t.current; m != nil && m.chance() > 0 {
+		t.spared = int(min(math.Log1p(-t.uniform())/math.Log1p(-m.chance()), math.MaxInt32))
 	}
-	return noStrike
+}
+
+// strike chooses the fault of a call that chance has struck.
+func (t *tap) strike(ctx context.Context, m *mix, info func(int) tuple.Info) error {
+	t.drawGap()
+	drawn := t.uniform() * m.chance()
+	switch {
+	case m.chance() == 0:
+		return nil
+	case drawn < m.err:
+		return ErrInjected
+	case drawn < 1-(1-m.err)*(1-m.flaky):
+		if info(0).Attempt > 1 {
+			return nil
+		}
+		return ErrInjected
+	case drawn < 1-(1-m.err)*(1-m.flaky)*(1-m.panics):
+		panic(ErrInjected)
+	}
+	<-ctx.Done()
+	return ErrInjected
 }
 
 func (t *tap) Spared(limit int) int {
-	m := t.faults()
-	if m == nil {
-		return limit
-	}
-	if m.slow > 0 || m.poison > 0 {
+	if m := t.faults(); m != nil && (m.slow > 0 || m.poison > 0) {
 		return 0
-	}
-	for ; t.spared < limit; t.spared++ {
-		before := t.random
-		if t.draw(m) != noStrike {
-			t.random = before // so that Call draws it again
-			break
-		}
 	}
 	return min(t.spared, limit)
 }
