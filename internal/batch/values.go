@@ -21,7 +21,19 @@ type Values interface {
 }
 
 // Column is the values of a batch. Its methods are compiled for each type of tuple, so they are few and short.
-type Column[T any] struct{ Items []T }
+type Column[T any] struct {
+	Items []T
+	// While borrowed is set, Items may be another's, and own is the column's buffer.
+	own      []T
+	borrowed bool
+}
+
+// Borrow makes some values those of an empty column, with no copy. They must not change until it is empty again.
+func (c *Column[T]) Borrow(values []T) {
+	c.own = c.Items
+	c.Items = values[:len(values):len(values)]
+	c.borrowed = true
+}
 
 // Append appends the value that v points to. The built-in would copy a struct to the stack first, and the
 // processor stalls when it reads that copy back.
@@ -41,7 +53,6 @@ func (*Column[T]) NewBatch() *Batch {
 	both := new(struct {
 		batch  Batch
 		column Column[T]
-		_      [32]byte
 	})
 	both.batch.Values = &both.column
 	return &both.batch
@@ -66,8 +77,15 @@ func (c *Column[T]) Copy(src Values, lo, hi int) {
 
 // Truncate implements [Values].
 func (c *Column[T]) Truncate(n int) {
-	clear(c.Items[n:])
-	c.Items = c.Items[:n]
+	switch {
+	case !c.borrowed:
+		clear(c.Items[n:])
+		c.Items = c.Items[:n]
+	case n > 0:
+		c.Items = c.Items[:n:n]
+	default:
+		*c = Column[T]{Items: c.own}
+	}
 }
 
 // Describe implements [Values].

@@ -21,12 +21,21 @@ func NewOutput[T any](name string) *Output {
 	return newOutput(name, reflect.TypeFor[T](), new(batch.Column[T]), byPointer)
 }
 
+// minBorrowed is the fewest values that a batch borrows. Fewer are likely to be merged with others.
+const minBorrowed = 256
+
 // EmitTrees sends each value as the first tuple of a tree that [Outlets.FirstEdges] has begun from the same edge. The
 // values point to so many bytes on average. Unless all subscribers are shuffled, it sends nothing and returns false.
+//
+// The values may be lent to the tasks, and must not change while one of the trees could have a tuple.
 func EmitTrees[T any](s *Outlets, values []T, trees []tuple.Anchor, edge uint64, bytesEach int) bool {
 	return s.EmitTrees(trees, edge, bytesEach, func(to batch.Values, lo, hi int) {
 		column := to.(*batch.Column[T])
-		column.Items = append(column.Items, values[lo:hi]...)
+		if len(column.Items) == 0 && hi-lo >= minBorrowed {
+			column.Borrow(values[lo:hi])
+		} else {
+			column.Items = append(column.Items, values[lo:hi]...)
+		}
 	})
 }
 

@@ -12,6 +12,9 @@ import (
 // MaxSegmentBytes is the size at which no more messages should be added to a segment.
 const MaxSegmentBytes = 4 << 20
 
+// maxStaleBytes is how much the values in a spare buffer may point to. Clearing a buffer costs as much as filling it.
+const maxStaleBytes = 128 << 10
+
 // Column holds the values of consecutive messages, in a slice of their own type.
 type Column interface {
 	// Cap returns how many values fit.
@@ -29,6 +32,8 @@ type Column interface {
 	At(i int) any
 	// Truncate keeps the first n values, and lets go of the others.
 	Truncate(n int)
+	// Rewind empties the column, and may leave the values in its buffer until they are overwritten.
+	Rewind()
 	// Codec returns that of the values.
 	Codec() *codec.Codec
 }
@@ -331,7 +336,11 @@ func (m *Messages) tooRoomyFor(contents *Messages) bool {
 
 // reset empties the buffers for reuse, but for one that a huge message left behind.
 func (m *Messages) reset() {
-	if m.Values != nil {
+	switch {
+	case m.Values == nil:
+	case m.bytes <= maxStaleBytes:
+		m.Values.Rewind()
+	default:
 		m.Values.Truncate(0)
 	}
 	clear(m.labels)

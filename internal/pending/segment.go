@@ -30,6 +30,8 @@ const isClosed = 1
 type inWindow struct {
 	// stored says that the segment is an entry in the store, which is to be deleted with it.
 	stored bool
+	// lent says that a message has moved out, so that a tuple may still read its value here when the segment is gone.
+	lent bool
 	// passed counts the messages that the queue has picked or skipped, and picks says when it did.
 	passed int
 	picks  []pick

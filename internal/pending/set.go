@@ -20,6 +20,8 @@ const smallMap = 1024
 type Options struct {
 	Names  *Names
 	Policy replay.Policy
+	// SpareSegments is how many segments may be kept for their buffers. A commit of state frees many at once.
+	SpareSegments int
 	// Unstored says that the partition has no store, so that no changes are kept for one.
 	Unstored bool
 	// FeedsState says that the floor and the lowest horizon are asked for. Timed says that messages have horizons.
@@ -66,6 +68,7 @@ func New(options Options, cursor journal.Cursor, suspects *probation.Case, now t
 		suspectsBelow: suspects.Below,
 	}
 	s.Queue = Queue{clock: clock{now}, memory: &s.memory}
+	s.memory.maxSpare = max(options.SpareSegments, minSpareSegments)
 	s.StartAt(cursor)
 	return s
 }
@@ -196,6 +199,7 @@ func (s *Set) MoveOut(from *Segment, i int, now time.Time) *Segment {
 	own := s.adopt(from.Seq(i), from.only(i), record)
 	s.Queue.markSuspect(record, own.first < s.suspectsBelow())
 	s.Changes.touch(own)
+	from.inWindow.lent = true
 	s.Settle(from.Span(i, i+1))
 	return own
 }
@@ -327,6 +331,7 @@ func (s *Set) moveOutOf(now time.Time, chosen func(*Segment) bool) {
 // Shrink gives back the room that a burst of failures took, which a map never does by itself.
 // It reports whether there was any.
 func (s *Set) Shrink() bool {
+	s.memory.shrink()
 	if s.peakRecords <= smallMap || len(s.records) > s.peakRecords/8 {
 		return false
 	}

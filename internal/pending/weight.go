@@ -1,7 +1,9 @@
 package pending
 
-// spareSegments is how many freed segments are kept for their buffers.
-const spareSegments = 8
+import "slices"
+
+// minSpareSegments is how many freed segments may be kept for their buffers, whatever the options say.
+const minSpareSegments = 8
 
 // Load is an amount of messages.
 type Load struct{ Messages, Bytes int64 }
@@ -27,8 +29,9 @@ func (w Weight) Minus(other Weight) Weight {
 
 // memory weighs the segments that are in use, and recycles the others.
 type memory struct {
-	weight Weight
-	spare  []*Segment
+	weight   Weight
+	spare    []*Segment
+	maxSpare int
 }
 
 func (m *memory) add(s *Segment) {
@@ -60,6 +63,12 @@ func (m *memory) newSegment() *Segment {
 	return s
 }
 
+// shrink lets go of half of the spare segments beyond the minimum.
+func (m *memory) shrink() {
+	kept := min(len(m.spare), (len(m.spare)+minSpareSegments)/2)
+	m.spare = slices.Delete(m.spare, 0, len(m.spare)-kept)
+}
+
 // release ends one use of a segment.
 func (m *memory) release(s *Segment) {
 	s.users--
@@ -67,7 +76,10 @@ func (m *memory) release(s *Segment) {
 		return
 	}
 	m.subtract(s)
-	if s.record == nil && len(m.spare) < spareSegments {
+	if s.record == nil && len(m.spare) < m.maxSpare {
+		if s.inWindow.lent {
+			s.Values = nil
+		}
 		s.reset()
 		*s.inWindow = inWindow{picks: s.inWindow.picks[:0]}
 		m.spare = append(m.spare, s)

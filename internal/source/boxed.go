@@ -142,4 +142,6 @@ func (c *boxedColumn) Truncate(n int) {
 	c.length = n
 }
 
+func (c *boxedColumn) Rewind() { c.Truncate(0) }
+
 func (c *boxedColumn) Codec() *codec.Codec { return &c.of.codec }

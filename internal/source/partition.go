@@ -177,6 +177,7 @@ func (p *partition) setOptions() pending.Options {
 	source := p.state.source
 	options := pending.Options{
 		Policy:        source.config.Policy,
+		SpareSegments: source.spareSegments(),
 		Unstored:      source.noReplay,
 		FeedsState:    source.config.FeedsState(source.name),
 		Timed:         source.input.Timed,

@@ -106,6 +106,15 @@ func (s *shared) segmentMessages() int {
 	return max(limit*fullSegments/max(int(s.reading.Load()), fullSegments), 1)
 }
 
+// spareSegments returns a partition's share of the segments that the source may have pending.
+func (s *shared) spareSegments() int {
+	partitions := len(s.input.Partitions)
+	if partitions == 0 {
+		partitions = fullSegments
+	}
+	return int(s.budget.limit.Messages) / pace.MaxBatchTuples / partitions
+}
+
 // hasRoomFor reports whether the budget would take a new segment. If not, the next release wakes the partitions.
 func (s *shared) hasRoomFor(load pending.Load) bool {
 	room := s.budget.roomOrStarve(func() bool { return s.budget.roomFor(load) })

@@ -195,4 +195,6 @@ func (c *typedColumn[T]) Truncate(n int) {
 	c.values = c.values[:n]
 }
 
+func (c *typedColumn[T]) Rewind() { c.values = c.values[:0] }
+
 func (c *typedColumn[T]) Codec() *codec.Codec { return &c.of.codec }
