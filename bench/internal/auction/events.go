@@ -58,8 +58,15 @@ func mix(x uint64) uint64 {
 	return x ^ x>>31
 }
 
-// Generate returns event n. Three in four events are by one hot person, and half of the bids are on one hot auction.
-func Generate(n int64) Event {
+// Generate returns event n.
+func Generate(n int64) (e Event) {
+	read(n, &e)
+	return e
+}
+
+// read fills in event n, as a decoder would. Three in four events are
+// by one hot person, and half of the bids are on one hot auction.
+func read(n int64, e *Event) {
 	random := mix(uint64(n))
 	forWho := int64(random & 0xFFFF)
 	forAuction := int64(random >> 16 & 0xFFFF)
@@ -83,15 +90,13 @@ func Generate(n int64) Event {
 		kind = auction
 		id = round*auctionsPerRound + slot - 1
 	}
-	return Event{
-		Kind:     kind,
-		Category: int32(10 + forRest%5),
-		ID:       id,
-		Who:      who,
-		Price:    100 + forRest%1_000_000,
-		MS:       firstMilli + n/eventsPerMilli,
-		Place:    places[forRest%6],
-	}
+	e.Kind = kind
+	e.Category = int32(10 + forRest%5)
+	e.ID = id
+	e.Who = who
+	e.Price = 100 + forRest%1_000_000
+	e.MS = firstMilli + n/eventsPerMilli
+	e.Place = places[forRest%6]
 }
 
 // Events returns a bounded source of the first n events, which are dealt in turn to some partitions.
@@ -120,7 +125,8 @@ func EventsAfter(begin <-chan struct{}, n int64, partitions int) spout.Source[Ev
 		position := cursor.Position()
 		for i := first + int64(position)*int64(partitions); i < n; i += int64(partitions) {
 			position++
-			event := Generate(i)
+			var event Event
+			read(i, &event)
 			if err := cursor.Emit(ctx, event, position); err != nil {
 				return err
 			}
