@@ -34,8 +34,15 @@ func takeSnapshot(file *os.File) (snapshot, error) {
 
 // digestEnds hashes both ends of the first size bytes of a file.
 func digestEnds(file *os.File, size int64) (uint64, error) {
-	n := min(size, sampleBytes)
-	ends, err := io.ReadAll(io.MultiReader(io.NewSectionReader(file, 0, n), io.NewSectionReader(file, size-n, n)))
+	first := min(size, sampleBytes)
+	ends := make([]byte, min(size, 2*sampleBytes))
+	_, err := file.ReadAt(ends[:first], 0)
+	if err == nil {
+		_, err = file.ReadAt(ends[first:], size-int64(len(ends[first:])))
+	}
+	if errors.Is(err, io.EOF) { // the file has shrunk, or does not know its size, as those of /sys do not
+		err = nil
+	}
 	return xxh3.Hash(ends), err
 }
 
@@ -82,9 +89,12 @@ func (w *watchedFile) checkContent() error {
 		return fmt.Errorf("the file has been truncated or replaced since the run began: it had %d bytes, and has %d",
 			w.latest.size, now.size)
 	}
-	digest, err := digestEnds(w.file, w.latest.size)
-	if err != nil {
-		return err
+	digest := now.digest
+	if now.size > w.latest.size {
+		digest, err = digestEnds(w.file, w.latest.size)
+		if err != nil {
+			return err
+		}
 	}
 	if digest != w.latest.digest {
 		return errRewritten

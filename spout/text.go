@@ -12,7 +12,12 @@ import (
 	"github.com/holdfast/holdfast/internal/unpack"
 )
 
-const readBytes = 64 << 10
+// A text is first read minReadBytes at a time, which is all that a small one needs. Each read that
+// fills the buffer doubles it, up to readBytes.
+const (
+	minReadBytes = 4 << 10
+	readBytes    = 64 << 10
+)
 
 var errLineTooLarge = fmt.Errorf("the line is %w", ErrTooLarge)
 
@@ -71,7 +76,7 @@ type lineReader struct {
 }
 
 func newLineReader(text io.Reader, live bool) *lineReader {
-	return &lineReader{text: text, live: live, chunk: make([]byte, 0, readBytes)}
+	return &lineReader{text: text, live: live, chunk: make([]byte, 0, minReadBytes)}
 }
 
 // next returns a line without its end, valid until the next call. After the last one
@@ -179,6 +184,9 @@ func (r *lineReader) find(b byte) int {
 // fill moves what is unread to the front of the chunk, and reads more behind it.
 func (r *lineReader) fill() {
 	buffer := r.chunk[:cap(r.chunk)]
+	if len(r.chunk) == len(buffer) && len(buffer) < readBytes {
+		buffer = make([]byte, 2*len(buffer))
+	}
 	kept := copy(buffer, r.chunk[r.start:])
 	n, err := r.text.Read(buffer[kept:])
 	r.chunk, r.start, r.err = buffer[:kept+n], 0, err

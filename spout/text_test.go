@@ -74,6 +74,7 @@ func TestLinesDoNotDependOnHowTheTextIsRead(t *testing.T) {
 func FuzzReadLines(f *testing.F) {
 	f.Add("one\r\ntwo\n\nthree\rlast", uint64(0))
 	f.Add(strings.Repeat("x", readBytes-1)+"\r\n\r", uint64(0))
+	f.Add(strings.Repeat("x", minReadBytes-1)+"\r\n\r", uint64(0))
 	f.Fuzz(func(t *testing.T, text string, seed uint64) {
 		checkLines(t, text, rand.New(rand.NewPCG(seed, 0)))
 	})

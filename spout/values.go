@@ -53,19 +53,26 @@ func Chan[T any](values <-chan T) Source[T] {
 		if values == nil {
 			return errors.New("the channel is nil")
 		}
-		for {
+		for ctx.Err() == nil {
+			var v T
+			var open bool
 			select {
-			case <-ctx.Done():
-				return ctx.Err()
-			case v, ok := <-values:
-				if !ok {
-					return nil
-				}
-				if err := emitTaken(ctx, p, v); err != nil {
-					return err
+			case v, open = <-values: // which costs far less than a wait for either of two channels
+			default:
+				select {
+				case v, open = <-values:
+				case <-ctx.Done():
+					return ctx.Err()
 				}
 			}
+			if !open {
+				return nil
+			}
+			if err := emitTaken(ctx, p, v); err != nil {
+				return err
+			}
 		}
+		return ctx.Err()
 	})
 }
 
