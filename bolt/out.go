@@ -2,6 +2,7 @@ package bolt
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/flow"
@@ -32,10 +33,14 @@ func (o *Out[T]) sideEmitters() map[any]any { return o.sides }
 
 // Side is the tag of a side output, which may have another type than the bolt's
 // main output. holdfast.Side turns it into a stream.
-type Side[T any] struct{ name string }
+type Side[T any] struct {
+	name string
+	// slots is for the emits of manual bolts.
+	slots sync.Pool
+}
 
 // NewSide returns a tag. Its name must be unique among a bolt's side outputs.
-func NewSide[T any](name string) *Side[T] { return &Side[T]{name} }
+func NewSide[T any](name string) *Side[T] { return &Side[T]{name: name} }
 
 // Name returns the tag's name.
 func (s *Side[T]) Name() string { return s.name }

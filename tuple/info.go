@@ -78,7 +78,7 @@ func (id ID) String() string {
 	if id.Label != "" {
 		return id.Label
 	}
-	return id.UUID().String()
+	return format(id.UUID())
 }
 
 // UUID returns an id that no other message has, whatever the labels.
@@ -91,23 +91,38 @@ func (id ID) UUID() uuid.UUID {
 
 // Describe returns the Info of the tuple with value v at a path in a message's tree.
 func Describe[T any](id ID, attempt int, path uint64, v T) Info {
-	return Info{id.String(), attempt, &described[T]{id, path, v}}
+	d := &described[T]{value: v}
+	return Info{d.place.set(id, path), attempt, d}
 }
 
 type described[T any] struct {
-	id    ID
-	path  uint64
+	place place
 	value T
 }
 
-func (d *described[T]) key() string { return keyOf(d.id, d.path, &d.value) }
+func (d *described[T]) key() string { return d.place.keyOf(&d.value) }
+
+// place is the UUID of a tuple's message, and then its path.
+type place [24]byte
+
+// set returns the message's id as text.
+func (p *place) set(id ID, path uint64) string {
+	message := id.UUID()
+	copy(p[:], message[:])
+	binary.BigEndian.PutUint64(p[len(message):], path)
+	if id.Label != "" {
+		return id.Label
+	}
+	return format(message)
+}
 
 // keyOf returns the idempotency key of the value that v points to.
-func keyOf(id ID, path uint64, v any) string {
-	message := id.UUID()
-	seed := binary.BigEndian.AppendUint64(append(make([]byte, 0, 32), message[:]...), path)
-	key := uuid.UUID(xxh3.Hash128(binary.BigEndian.AppendUint64(seed, codec.Hash(v))).Bytes())
+func (p *place) keyOf(v any) string {
+	var seed [len(p) + 8]byte
+	copy(seed[:], p[:])
+	binary.BigEndian.PutUint64(seed[len(p):], codec.Hash(v))
+	key := uuid.UUID(xxh3.Hash128(seed[:]).Bytes())
 	key[6] = key[6]&0x0F | 0x80 // version 8: a UUID of our own making
 	key[8] = key[8]&0x3F | 0x80
-	return key.String()
+	return format(key)
 }

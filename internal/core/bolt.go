@@ -56,14 +56,24 @@ type Task struct {
 type Handler struct {
 	Each   func(Outputs) loop.Func
 	Batch  *Batch
-	Manual func(Outputs) HandleHeld
+	Manual func(Outputs) Manual
 	// Guarded handlers are retried in place, behind a circuit breaker.
 	Guarded bool
 	Hooks
 }
 
-// HandleHeld calls a manual handler with value i. It must call [Held.Keep] first.
-type HandleHeld func(ctx context.Context, values batch.Values, i int, held Held) error
+// Manual is a manual handler.
+type Manual struct {
+	// Keep copies value i for a tuple, which may outlive its batch.
+	Keep   func(values batch.Values, i int, held Held) Kept
+	Handle func(ctx context.Context, value Kept) error
+}
+
+// Kept is the value of a held tuple.
+type Kept interface {
+	// Describe is [tuple.Describe] for the value.
+	Describe(id tuple.ID, attempt int, path uint64) tuple.Info
+}
 
 // Hooks are a task's calls besides those for tuples.
 type Hooks struct {
@@ -124,8 +134,6 @@ type Items interface {
 
 // Held is a tuple in a manual bolt's hands. It is safe for concurrent use.
 type Held interface {
-	// Keep gives the tuple a column with only a copy of its value, since the tuple may outlive its batch.
-	Keep(value batch.Values)
 	Ack() error
 	Fail(err error) error
 	Extend(d time.Duration) error
@@ -134,6 +142,6 @@ type Held interface {
 
 // Anchorer takes the values of one output of a manual bolt.
 type Anchorer interface {
-	// EmitTo takes a pointer to a copy of the value, which it may change.
-	EmitTo(task int, v any, anchors []Held) error
+	// EmitTo takes a pointer to a copy of the value, which it may change, and does not keep.
+	EmitTo(task int, v any, anchor Held, more []Held) error
 }

@@ -26,6 +26,10 @@ func (r *Run) newWorker(process context.Context) *worker.Worker {
 	w.Alive, w.Abort = context.WithCancel(process)
 	w.Tracer = telemetry.NewTracer(r.config.Traces, r.config.Sampling, w.Name)
 	w.Trees = worker.NewTrees(r.config.Timeout, r.components.census)
+	w.Labels = worker.Labels{}
+	for _, s := range r.components.Spouts {
+		w.Labels[s.Name()] = s.Input().Label
+	}
 	return w
 }
 

@@ -118,10 +118,7 @@ type links struct {
 
 func (l *links) open(w *worker.Worker, g *group.Group) {
 	l.group = g
-	env := remote.Env{Worker: w, Hub: g.Hub, Admits: l.admits, Jam: l.jam, Labels: map[string]func(string, uint64) string{}}
-	for _, s := range l.components.Spouts {
-		env.Labels[s.Name()] = s.Input().Label
-	}
+	env := remote.Env{Worker: w, Hub: g.Hub, Admits: l.admits, Jam: l.jam, Labels: w.Labels}
 	for _, b := range l.components.Bolts {
 		b.Router().Open(env)
 	}

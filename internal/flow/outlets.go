@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// Outlets is one task's end of an output. Send and Work are safe from any goroutine,
+// Outlets is one task's end of an output. Work is safe from any goroutine,
 // and its other methods belong to the task's.
 type Outlets struct {
 	parent *batch.Parent
@@ -19,8 +18,6 @@ type Outlets struct {
 	sizer
 	outlets []outlet
 	run     Run
-	// singles has the batches in which Send passes one tuple.
-	singles sync.Pool
 	// routed says that the outlets are using their tables, as they do from an emit until the next flush.
 	routed bool
 	// plain says so too, and that an [Emitter] can carry out each subscriber's grouping.
@@ -44,7 +41,6 @@ type outlet struct {
 // the time. When a queue is full they call block, which must call wait.
 func (o *Output) NewOutlets(parent *batch.Parent, block func(wait func())) *Outlets {
 	s := &Outlets{parent: parent, block: block, sizer: o.sizer, outlets: make([]outlet, len(o.routes))}
-	s.singles.New = func() any { return o.NewBatch() }
 	for i, r := range o.routes {
 		s.outlets[i].route = r
 		s.outlets[i].limit = 1
@@ -183,39 +179,6 @@ func (s *Outlets) Work() (tuples int64, work time.Duration) {
 		work = max(work, time.Duration(pushed)*o.queue.pace.Get()/time.Duration(tasks))
 	}
 	return tuples, work
-}
-
-// Send queues the value that v points to at once, for callers that have no batch to wait for. For
-// each receiver it calls anchor, which returns the new tuple's lineage, or an error that ends the send.
-func (s *Outlets) Send(task int, v any, anchor func(destination uint64) (batch.Lineage, error)) error {
-	for i := range s.outlets {
-		if err := s.sendAlong(&s.outlets[i], task, v, anchor); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *Outlets) sendAlong(o *outlet, task int, v any, anchor func(uint64) (batch.Lineage, error)) error {
-	table := o.queue.Table()
-	defer table.Release()
-	lo, hi := o.lanes(table, v, task)
-	for nth, lane := range table.lanes[lo:hi] {
-		lineage, err := anchor(o.destination(nth))
-		if err != nil {
-			return err
-		}
-		b := s.singles.Get().(*batch.Batch)
-		addLineage(b, lineage)
-		s.addValue(b, v)
-		o.pushed.Add(1)
-		empty, full := lane.Push(b)
-		s.singles.Put(empty)
-		if full {
-			s.block(lane.Wait)
-		}
-	}
-	return nil
 }
 
 func (s *Outlets) pushAndWait(o *outlet, lane int) {

@@ -71,8 +71,7 @@ type Bolt struct {
 
 	worker  *worker.Worker
 	tasks   []*task
-	holder  *holder          // nil unless the bolt is manual
-	circuit *circuit         // nil unless it is guarded
+	circuit *circuit         // nil unless the bolt is guarded
 	guards  map[*task]*guard // of the tasks that are guarded
 	started bool
 	// numbers is nil until the worker has joined a group.
@@ -222,9 +221,9 @@ func (b *Bolt) Abort() {
 	b.queue.Close()
 	for _, t := range b.tasks {
 		t.loop.Interrupted.Store(true)
-	}
-	if b.holder != nil {
-		b.holder.abort()
+		if f, manual := t.form.(*manualForm); manual {
+			f.tuples.abort()
+		}
 	}
 }
 
@@ -250,13 +249,13 @@ func (b *Bolt) Wait(ctx context.Context) (err error) {
 
 // Sample is the watchdog's look at the tasks, [SamplesPerTimeout] times a timeout.
 func (b *Bolt) Sample() {
-	if b.holder != nil {
-		b.holder.sample()
-	}
 	grace := max(b.worker.Timeout, minGrace)
 	for _, t := range b.tasks {
-		if b.holder != nil && b.holder.awaits(t.index) {
-			continue
+		if f, manual := t.form.(*manualForm); manual {
+			f.tuples.sample()
+			if f.tuples.awaits() {
+				continue
+			}
 		}
 		if ignored := t.watch.sample(b.worker.Timeout); ignored >= grace {
 			b.worker.Fatal(fmt.Errorf("%v is still running %v after its timeout: %w", t.place, grace, ErrStuck))

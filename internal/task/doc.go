@@ -7,7 +7,7 @@
 //
 // A task takes no lock and reads no clock per tuple. It notes the number of the call that it is in, and the
 // engine's watchdog samples that (watch.go). The watchdog and a census are the only other goroutines that look
-// at a task, but for those on which a manual bolt settles its tuples.
+// at a task, but for those on which a manual bolt settles its tuples, and its timer (gather.go).
 //
 // All that is generic is in typed.go. The loop that calls a handler is the bolt's own: see package loop.
 package task

@@ -41,9 +41,6 @@ func (b *Bolt) Locate(found func(tuple.Root, Spot)) {
 	for _, t := range b.tasks {
 		t.form.locate(found)
 	}
-	if b.holder != nil {
-		b.holder.locate(found)
-	}
 	b.router.Locate(func(root tuple.Root, where string) { found(root, Spot{flow.NoTask, status.Held, where}) })
 }
 

@@ -2,15 +2,15 @@ package task
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/flow"
 	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/status"
-	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -18,41 +18,43 @@ import (
 type manualForm struct {
 	keepsNothing
 	place
-	watch  *watch
-	out    *outgoing
-	loop   *loop.State
-	tap    core.Tap
-	holder *holder
-	handle core.HandleHeld
+	watch   *watch
+	out     *outgoing
+	loop    *loop.State
+	tap     core.Tap
+	handler core.Manual
 
-	// leads and origins are buffers.
-	leads   []tuple.Anchor
-	origins []worker.Origin
+	tuples   *heldList
+	gatherer gatherer
 	// blockedFor is the time that emits have spent on full queues, on any goroutine.
 	blockedFor atomic.Int64
 	onHang     func(int, time.Duration)
 }
 
-func newManualForm(t *task, holder *holder) *manualForm {
-	holder.tasks[t.index].watch = &t.watch
-	f := &manualForm{place: t.place, watch: &t.watch, out: &t.out, loop: &t.loop, tap: t.tap, holder: holder}
+func newManualForm(t *task, outputs []*Output) *manualForm {
+	f := &manualForm{place: t.place, watch: &t.watch, out: &t.out, loop: &t.loop, tap: t.tap}
+	f.tuples = &heldList{place: t.place, watch: &t.watch, outputs: outputs}
+	f.gatherer.tuples = f.tuples
 	f.onHang = func(int, time.Duration) {
-		if h := holder.tasks[t.index].running.Load(); h != nil && !holder.awaits(t.index) {
+		if h := f.tuples.running.Load(); h != nil && !f.tuples.awaits() {
 			h.interrupt(errTimeout)
 		}
 	}
 	return f
 }
 
+// open returns the task's end of an output.
+func (f *manualForm) open(o *Output) *anchorer {
+	sender := flow.NewSender(f.out.open(o, f.block))
+	f.gatherer.senders = append(f.gatherer.senders, sender)
+	audit := auditOf(f.worker.Alive).recorder(f.bolt, o.Type())
+	return &anchorer{place: f.place, sender: sender, block: f.block, copies: codec.IsBytes(o.Type()), audit: audit}
+}
+
 // process hands over a run of tuples, and skips those whose trees fail meanwhile. It does not
-// leave that to its caller, since a run's origins and timing are worked out once.
+// leave that to its caller, since a run is timed once.
 func (f *manualForm) process(b *batch.Batch, lo, hi int) (next int) {
-	// The origins are looked up now, since the user may ask after the verdict.
-	f.leads = appendLeads(f.leads[:0], b, lo, hi)
-	f.origins = slices.Grow(f.origins[:0], hi-lo)[:hi-lo]
-	f.worker.Trees.Origins(f.leads, f.origins)
 	f.watch.begin(lo, f.onHang)
-	defer f.watch.end()
 	for i := lo; i < hi && !f.aborted(); i++ {
 		f.loop.Index = i
 		if f.loop.Interrupted.Load() {
@@ -63,29 +65,47 @@ func (f *manualForm) process(b *batch.Batch, lo, hi int) (next int) {
 			f.out.skip(b, i)
 			continue
 		}
-		h := &held{holder: f.holder, task: f.index, anchor: [1]tuple.Anchor{b.Anchors[i]}, step: f.step(b, i)}
-		h.about = about{values: b.Values, index: i, origin: f.origins[i-lo], path: f.leads[i-lo].Edge}
-		h.parent.ResetTo(b, i, traceOf(h.step))
-		if i == lo {
-			h.timed = &timed{time.Now(), hi - lo}
+		if i+1 < b.Len() && !f.gatherer.on.Load() {
+			f.gatherer.begin()
 		}
-		f.call(h, b.Values, i)
+		timed := 0
+		if i == lo {
+			timed = hi - lo
+		}
+		f.call(f.hold(b, i, timed))
+	}
+	f.watch.end()
+	if hi == b.Len() {
+		f.gatherer.end()
 	}
 	return hi
 }
 
-func (f *manualForm) call(h *held, values batch.Values, i int) {
-	f.holder.add(h)
+// hold makes a held tuple of tuple i, whose time to a verdict stands for that of some tuples.
+func (f *manualForm) hold(b *batch.Batch, i, timed int) *held {
+	// The descent is looked up now, since the user may ask after the verdict.
+	h := &held{list: f.tuples, descent: f.descents.Of(b, i), edge: b.Anchors[i].Edge}
+	h.value = f.handler.Keep(b.Values, i, h)
+	step := f.step(b, i)
+	if step != nil || timed > 0 {
+		h.observed = &observed{step, time.Now(), timed}
+	}
+	h.parent.ResetTo(b, i, traceOf(step))
+	return h
+}
+
+func (f *manualForm) call(h *held) {
+	f.tuples.add(h)
 	if f.aborted() {
-		h.interrupt(context.Canceled) // the holder may have been aborted without it
+		h.interrupt(context.Canceled) // the list may have been aborted without it
 	}
 	err := core.Protect(func() error {
 		if err := f.injectFaults(h); err != nil {
 			return err
 		}
-		return f.handle(h.Context(), values, i, h)
+		return f.handler.Handle(h.Context(), h.value)
 	})
-	f.holder.tasks[f.index].running.Store(nil)
+	f.tuples.running.Store(nil)
 	if err != nil && h.settle(failed, f.failure(err)) == acked {
 		f.warn("a handler failed after it had acked its tuple, and the ack stands", "error", err)
 	}
@@ -95,12 +115,25 @@ func (f *manualForm) injectFaults(h *held) error {
 	if f.tap == nil {
 		return nil
 	}
-	if err := f.tap.Call(h.Context(), 1, func(int) tuple.Info { return h.about.info() }); err != nil {
+	if err := f.tap.Call(h.Context(), 1, func(int) tuple.Info { return h.info() }); err != nil {
 		return err
 	}
-	h.faults.forgetsAck = f.tap.Loses(core.ForgottenAck)
-	h.faults.losesAck = f.tap.Loses(core.LostAck)
+	h.forgetsAck = f.tap.Loses(core.ForgottenAck)
+	h.losesAck = f.tap.Loses(core.LostAck)
 	return nil
+}
+
+// rest ends a gathering that process has not, since the last tuples of the batch were skipped.
+func (f *manualForm) rest(time.Time, bool) time.Time {
+	f.gatherer.end()
+	return time.Time{}
+}
+
+func (f *manualForm) locate(found func(tuple.Root, Spot)) {
+	f.tuples.locate(found)
+	for _, sender := range f.gatherer.senders {
+		sender.Census(func(root tuple.Root) { found(root, Spot{Task: f.index}) })
+	}
 }
 
 func (f *manualForm) measured(tuples int, busy time.Duration) {
@@ -114,7 +147,7 @@ func (f *manualForm) block(wait func()) {
 	f.blockedFor.Add(int64(time.Since(began)))
 }
 
-// state leaves the tuples that have been handed over to the holder.
+// state leaves the tuples that have been handed over to their list.
 func (*manualForm) state(index, running int) string {
 	if index > running && running != noCall {
 		return status.Queued

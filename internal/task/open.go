@@ -33,7 +33,7 @@ func (b *Bolt) Open(ctx context.Context, w *worker.Worker, above core.Circumstan
 }
 
 func (b *Bolt) addTask() *task {
-	t := newTask(place{b.worker, b.worker.Metrics.Component(b.name), b.name, len(b.tasks)}, b.queue)
+	t := newTask(place{b.worker, b.worker.Metrics.Component(b.name), b.worker.NewDescents(), b.name, len(b.tasks)}, b.queue)
 	b.tasks = append(b.tasks, t)
 	return t
 }
@@ -129,15 +129,8 @@ func (b *Bolt) handlerEnds(open func(*Output) (any, emitFunc)) core.Outputs {
 }
 
 func (b *Bolt) bindManual(t *task, handler core.Handler) form {
-	if b.holder == nil {
-		b.holder = &holder{worker: b.worker, bolt: b.name, stats: t.stats, outputs: b.outputs.all()}
-		b.holder.tasks = make([]heldByTask, b.count)
-	}
-	f := newManualForm(t, b.holder)
-	f.handle = handler.Manual(b.outputs.ends(func(o *Output) any {
-		record := auditOf(b.worker.Alive).recorder(b.name, o.Type())
-		return &anchorer{holder: b.holder, outlets: t.out.open(o, f.block), copies: codec.IsBytes(o.Type()), audit: record}
-	}))
+	f := newManualForm(t, b.outputs.all())
+	f.handler = handler.Manual(b.outputs.ends(func(o *Output) any { return f.open(o) }))
 	return f
 }
 

@@ -13,10 +13,11 @@ import (
 
 // place names a task, and reports in its name. It is safe for concurrent use.
 type place struct {
-	worker *worker.Worker
-	stats  *telemetry.Component
-	bolt   string
-	index  int
+	worker   *worker.Worker
+	stats    *telemetry.Component
+	descents *worker.Descents
+	bolt     string
+	index    int
 }
 
 func (p place) String() string { return fmt.Sprintf("bolt %s (task %d)", p.bolt, p.index) }
@@ -83,7 +84,6 @@ func traceOf(step *telemetry.Step) *batch.Trace {
 
 // describe returns the Info of a tuple that has not been acked.
 func (p place) describe(b *batch.Batch, i int) tuple.Info {
-	lead := b.Lead(i)
-	origin := p.worker.Trees.Origin(lead.Root)
-	return b.Values.Describe(i, origin.ID, origin.Attempt, lead.Edge)
+	id, attempt := p.descents.Of(b, i).Message()
+	return b.Values.Describe(i, id, attempt, b.Lead(i).Edge)
 }

@@ -162,6 +162,7 @@ func (t *task) sleep(timer *time.Timer, until time.Time) {
 // down since the batch was made, what is done is passed on and ticks are served along the way.
 func (t *task) process(b *batch.Batch) (now time.Time) {
 	t.unflushed = true
+	t.descents.Forget()
 	measured := 0
 	since := time.Now()
 	for lo := 0; lo < b.Len(); lo += sliceTuples {

@@ -31,7 +31,7 @@ type watch struct {
 
 	// blocked counts the emits that wait for a full queue, which is not hanging.
 	blocked atomic.Int32
-	// waited is set when such a wait ends, and taken by a holder's sample.
+	// waited is set when such a wait ends, and taken by a held list's sample.
 	waited atomic.Bool
 
 	alive context.Context

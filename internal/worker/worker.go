@@ -28,6 +28,7 @@ type Worker struct {
 	// Bounded says whether the run is meant to finish.
 	Bounded bool
 	Trees   *Trees
+	Labels  Labels
 	Tracer  *telemetry.Tracer
 	Metrics *telemetry.Metrics
 	Log     *slog.Logger
