@@ -23,8 +23,8 @@ type wiper struct {
 	worker *worker.Worker
 
 	mu sync.Mutex
-	// wiped has the claims on the partitions that have been wiped.
-	wiped []*journal.Log
+	// wiped has the claims on the partitions that have been wiped, and emptied those on the ones that keep nothing.
+	wiped, emptied []*journal.Log
 }
 
 // wipe carries out the stages in order. It fails with [replay.ErrRolledBack] if the store has lost any of that.
@@ -35,6 +35,14 @@ func (w *wiper) wipe(ctx context.Context, stages [][]recovery.Wipe) error {
 			return err
 		}
 	}
+	if err := w.awaitSync(ctx); err != nil {
+		return err
+	}
+	// Only here may the store forget a partition, since that ends the claim on it.
+	return atOnce(w.emptied, func(log *journal.Log) error { return log.Clear(ctx) })
+}
+
+func (w *wiper) awaitSync(ctx context.Context) error {
 	if len(w.wiped) == 0 || w.store.atRisk() == 0 {
 		return nil
 	}
@@ -56,11 +64,14 @@ func (w *wiper) wipeUnit(ctx context.Context, wipe recovery.Wipe) error {
 	}
 	w.mu.Lock()
 	w.wiped = append(w.wiped, log)
+	if wipe.Fate == recovery.Clear {
+		w.emptied = append(w.emptied, log)
+	}
 	w.mu.Unlock()
 	if wipe.Fate == recovery.Reset {
 		return log.Rewind(ctx)
 	}
-	return log.Clear(ctx)
+	return log.Commit(ctx, replay.Write{Restore: true, Clear: true})
 }
 
 // atOnce calls do for each of some partitions, so many at a time that they share the store's syncs.
