@@ -110,6 +110,9 @@ type Stats struct {
 	Pending int64
 	// Duplicates counts the tuples that stateful bolts have recognised as replays, and not applied again.
 	Duplicates int64
+	// DifferingReplays counts the messages that a stateful bolt was found to have counted
+	// more than once, because the bolts above it emitted other values on a replay.
+	DifferingReplays int64
 	// Skipped counts the tuples that bolts did not run, since their attempt had failed while they waited.
 	Skipped int64
 	// Trees is the tuple trees that the acker is tracking.
@@ -130,5 +133,6 @@ func (t *Topology) Stats() Stats {
 	return Stats{
 		Accepted: s.Accepted, Completed: s.Completed, Replayed: s.Replayed, Dead: s.Dead, Dropped: s.Dropped, Pending: s.Pending,
 		Duplicates: s.Duplicates, Skipped: run.Skipped(), Trees: s.Trees, Bounded: s.Bounded, Progress: s.Progress,
+		DifferingReplays: s.Differing,
 	}
 }

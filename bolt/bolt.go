@@ -47,7 +47,7 @@ func Func[I, O any](handle func(ctx context.Context, v I, out *Out[O]) error) Bo
 //
 //go:noinline
 func Map[I, O any](convert func(ctx context.Context, v I) (O, error)) Bolt[I, O] {
-	return typed[I, O](each(func(outputs core.Outputs) loop.Func {
+	return typed[I, O](oneToOne(func(outputs core.Outputs) loop.Func {
 		emit := outputs.Main.(*flow.Emitter[O])
 		forward, _ := forwarder(outputs, reflect.TypeFor[I]()).(*flow.Emitter[O])
 		return func(s *loop.State) error {
@@ -100,7 +100,7 @@ func mapRun[I, O any](s *loop.State, values []I, convert func(context.Context, I
 //
 //go:noinline
 func Filter[T any](keep func(ctx context.Context, v T) (bool, error)) Bolt[T, T] {
-	return typed[T, T](each(func(outputs core.Outputs) loop.Func {
+	return typed[T, T](oneToOne(func(outputs core.Outputs) loop.Func {
 		emit := uncopied(outputs).(*flow.Emitter[T])
 		return func(s *loop.State) error {
 			values := s.Batch.Values.(*batch.Column[T]).Items
@@ -155,6 +155,15 @@ func sink(handle loop.Func) *core.Bolt {
 
 //go:noinline
 func each(bind func(core.Outputs) loop.Func) *core.Bolt { return fixed(core.Handler{Each: bind}) }
+
+// oneToOne returns a bolt that emits at most one value for each tuple, so that state below can count by message.
+//
+//go:noinline
+func oneToOne(bind func(core.Outputs) loop.Func) *core.Bolt {
+	b := fixed(core.Handler{Each: bind, OneToOne: true})
+	b.OneToOne = true
+	return b
+}
 
 // fixed returns a bolt whose tasks all have the same handler.
 //

@@ -23,6 +23,7 @@ var programs = map[string]func(*holdfast.Topology){
 	"on-end":            summingInMemory,
 	"outage":            besideAnOutage,
 	"refused-too":       refusedToo,
+	"teams":             countingTeams,
 }
 
 const (

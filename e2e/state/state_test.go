@@ -76,30 +76,6 @@ func TestAWordThatALineHasThreeTimesCountsThreeAfterAPartialDelivery(t *testing.
 	})
 }
 
-func TestWhatCountsAsAReplay(t *testing.T) {
-	type stamped struct{ Key, Stamp int }
-	count := bolt.CountBy(func(s stamped) int { return s.Key })
-	for name, c := range map[string]struct {
-		bolt bolt.Bolt[stamped, e2e.Tally]
-		want int64
-	}{
-		"a changed value is counted again": {count, 2},
-		"unless it has the same identity":  {count.Identity(func(s stamped) string { return fmt.Sprint(s.Key) }), 1},
-		"or always, at least once":         {count.Identity(func(stamped) string { return "" }).AtLeastOnce(), 2},
-	} {
-		e2e.Bubble(t, func(t *testing.T) {
-			stamp := 0
-			r := holdfasttest.Run(t, []int{1}, func(in e2e.Ints) holdfast.Stream[e2e.Tally] {
-				return holdfast.Bolt(holdfast.Bolt(in, "stamp", bolt.Map(func(_ context.Context, v int) (stamped, error) {
-					stamp++
-					return stamped{v, stamp}, nil
-				})), "count", c.bolt)
-			}, holdfasttest.ReplayAll())
-			e2e.EqualMaps(t, name, e2e.Latest(r.Out), map[int]int64{1: c.want})
-		})
-	}
-}
-
 func TestATupleOfSeveralMessagesIsRefusedUnlessAtLeastOnce(t *testing.T) {
 	run := func(t *testing.T, count bolt.Bolt[int, e2e.Tally]) *holdfasttest.Result[int, e2e.Tally] {
 		var first *bolt.Tuple[int]

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -17,13 +16,17 @@ import (
 // all its buckets are gone. So that a straggler pins no chunk, its bucket becomes
 // standalone: an entry of its own, which overrides the bucket's parts of any chunk.
 //
-// Both are a run of parts. A part is a source's UUID, and then a bucket's index, a
-// delivery and a number of entries, each in 8 bytes, and then those entries, shortened by a dictionary.
+// Both are [version2], and then parts. A part is a source's UUID; a path, a delivery, the bucket's first
+// message and a number of entries; and then those entries. In version 1 the body has only parts, which
+// go by value: a source's UUID; the bucket's index, a delivery and a number of entries; and those entries.
 const (
-	partHeaderBytes = len(uuid.UUID{}) + 3*8
+	mostHeaderBytes = len(uuid.UUID{}) + 4*binary.MaxVarintLen64
 	// standalonePrefix is part of the stored format.
 	standalonePrefix = "loose/"
 )
+
+// version2 is not how a UUID of a source starts, since the seventh byte of those has their version.
+const version2 = "parts\x02\x00"
 
 var errMalformed = errors.New("the record of applied tuples is malformed")
 
@@ -32,7 +35,13 @@ type chunk struct {
 	buckets int
 }
 
-func (id bucketID) key() string { return fmt.Sprintf("%s%v/%x", standalonePrefix, id.source, id.index) }
+func (id bucketID) key() string {
+	key := fmt.Sprintf("%s%v/%x", standalonePrefix, id.Source, id.first/id.size())
+	if id.Path != ByValue {
+		key += fmt.Sprintf("/%x", id.Path)
+	}
+	return key
+}
 
 // Save reports what has changed since the last call: first the entries to remove,
 // and then those to put, each of which is appended to what begin returns.
@@ -41,52 +50,82 @@ func (r *Record) Save(remove func(key string), begin func(size int) []byte, put 
 		remove(key)
 	}
 	var chunked []*bucket
-	size := 0
 	for _, b := range r.unsaved {
 		b.changed = false
 		switch {
 		case r.buckets[b.bucketID] != b: // it has been dropped
 		case b.standalone:
 			b.unsave()
-			put(b.key(), b.appendNew(begin(b.newBytes()), new(dictionary)))
+			put(b.key(), encodeNew(begin, b))
 		default:
 			chunked = append(chunked, b)
-			size += b.newBytes()
 		}
 	}
 	r.obsolete = nil
 	r.unsaved = nil
+	r.tip = tip{}
 	if len(chunked) == 0 {
 		return
 	}
 	c := &chunk{key: strconv.FormatUint(r.nextChunk, 16), buckets: len(chunked)}
-	body := begin(size)
-	var seen dictionary
 	for _, b := range chunked {
-		body = b.appendNew(body, &seen)
 		b.chunks = append(b.chunks, c)
 	}
 	r.nextChunk++
-	put(c.key, body)
+	put(c.key, encodeNew(begin, chunked...))
 }
 
-func (b *bucket) newBytes() (n int) {
-	for _, run := range b.runs {
-		n += partHeaderBytes + len(run.entries) - run.saved
+// encodeNew returns the body with the entries of some buckets that have not been saved.
+func encodeNew(begin func(size int) []byte, buckets ...*bucket) []byte {
+	size, byValue := len(version2), false
+	for _, b := range buckets {
+		size += b.likelyBytes()
+		byValue = byValue || b.Path == ByValue
+	}
+	body := append(begin(size), version2...)
+	if byValue {
+		return appendWithDictionary(body, buckets)
+	}
+	return appendParts(body, buckets, nil)
+}
+
+// appendWithDictionary is a function of its own, so that only a record by value has a dictionary on its stack.
+//
+//go:noinline
+func appendWithDictionary(dst []byte, buckets []*bucket) []byte {
+	var seen dictionary
+	return appendParts(dst, buckets, &seen)
+}
+
+func (b *bucket) likelyBytes() (n int) {
+	for i := range b.runs {
+		r := &b.runs[i]
+		entryBytes := 2
+		if len(r.words) > 0 {
+			entryBytes = 4
+		}
+		n += mostHeaderBytes + (len(r.messages)-r.saved)*entryBytes
 	}
 	return n
 }
 
-func (b *bucket) appendNew(dst []byte, seen *dictionary) []byte {
-	for i := range b.runs {
-		run := &b.runs[i]
-		if entries := run.entries[run.saved:]; len(entries) > 0 {
-			dst = append(dst, b.source[:]...)
-			for _, n := range [...]uint64{b.index, run.delivery, uint64(len(entries) / entryBytes)} {
-				dst = binary.LittleEndian.AppendUint64(dst, n)
+func appendParts(dst []byte, buckets []*bucket, seen *dictionary) []byte {
+	for _, b := range buckets {
+		for i := range b.runs {
+			r := &b.runs[i]
+			if r.saved == len(r.messages) {
+				continue
 			}
-			dst = seen.shorten(dst, entries)
-			run.saved = len(run.entries)
+			dst = append(dst, b.Source[:]...)
+			for _, n := range [...]uint64{uint64(b.Path), uint64(r.delivery), b.first, uint64(len(r.messages) - r.saved)} {
+				dst = binary.AppendUvarint(dst, n)
+			}
+			if b.Path == ByValue {
+				dst = seen.appendValues(dst, r, r.saved)
+			} else {
+				dst = appendNumbers(dst, r, r.saved)
+			}
+			r.saved = len(r.messages)
 		}
 	}
 	return dst
@@ -140,62 +179,81 @@ func (r *Record) release(c *chunk) {
 	}
 }
 
-// Load takes in an entry that Save has put. Entries may come in any order.
+// Load takes in an entry that Save has put, in this version of the format or the first. Entries may come in any order.
 func (r *Record) Load(key string, body []byte) error {
-	standalone := strings.HasPrefix(key, standalonePrefix)
-	c := &chunk{key: key, buckets: 1} // the one is for this call, so a chunk that no bucket needs is deleted
-	if !standalone {
+	var c *chunk
+	if !strings.HasPrefix(key, standalonePrefix) {
 		number, err := strconv.ParseUint(key, 16, 64)
 		if err != nil {
 			return errMalformed
 		}
 		r.nextChunk = max(r.nextChunk, number+1)
+		c = &chunk{key: key, buckets: 1} // the one is for this call, so a chunk that no bucket needs is deleted
 		defer r.release(c)
 	}
-	var seen dictionary
-	for parts := (field.Reader{Rest: body}); len(parts.Rest) > 0; {
-		id, part := readPart(&parts, &seen)
-		if parts.Err != nil {
+	read := readPartOfVersion1
+	parts := field.Reader{Rest: body}
+	if len(body) >= len(version2) && string(body[:len(version2)]) == version2 {
+		read = readPart
+		parts.Rest = body[len(version2):]
+	}
+	seen := new(dictionary)
+	for len(parts.Rest) > 0 {
+		id, part := read(&parts, seen)
+		if parts.Err != nil || len(part.messages) == 0 || id != bucketOf(id.Stream, id.first) {
 			return errMalformed
 		}
-		b := r.buckets[id]
-		if b != nil && standalone && !b.standalone {
-			r.drop(b)
-			b = nil
-		}
-		if b == nil {
-			b = r.newBucket(id, part.delivery)
-			b.standalone = standalone
-		}
-		if b.standalone == standalone {
-			b.load(part)
-			r.tuples += len(part.entries) / entryBytes
-		}
-		if !b.standalone && !slices.Contains(b.chunks, c) {
-			b.chunks = append(b.chunks, c)
-			c.buckets++
-		}
+		r.loadPart(id, part, c)
 	}
 	return nil
 }
 
 func readPart(r *field.Reader, seen *dictionary) (id bucketID, part run) {
-	copy(id.source[:], r.Bytes(uint64(len(id.source))))
-	id.index = r.Word()
-	part.delivery = r.Word()
-	part.entries = seen.expand(r, r.Word())
+	copy(id.Source[:], r.Bytes(uint64(len(id.Source))))
+	id.Path = Path(r.Number())
+	delivery := Delivery(r.Number())
+	id.first = r.Number()
+	if id.Path != ByValue {
+		return id, readNumbers(r, r.Number())
+	}
+	part = seen.readValues(r, r.Number())
+	part.delivery = delivery
 	return id, part
 }
 
-func (b *bucket) load(part run) {
-	run := b.runOf(part.delivery)
-	run.entries = append(run.entries, part.entries...)
-	run.saved = len(run.entries)
-	b.exceptions = notThinned
-	for entry := range slices.Chunk(part.entries, entryBytes) {
-		b.top = max(b.top, entry[0])
-		if run != &b.runs[0] {
-			b.mixed.add(entry[0])
-		}
+func readPartOfVersion1(r *field.Reader, seen *dictionary) (id bucketID, part run) {
+	copy(id.Source[:], r.Bytes(uint64(len(id.Source))))
+	id.first = r.Word() * valueBucketMessages
+	delivery := Delivery(r.Word())
+	part = seen.readVersion1(r, r.Word())
+	part.delivery = delivery
+	return id, part
+}
+
+// loadPart takes in a part of a chunk, or of a standalone bucket if the chunk is nil.
+func (r *Record) loadPart(id bucketID, part run, c *chunk) {
+	standalone := c == nil
+	b := r.buckets[id]
+	if b != nil && standalone && !b.standalone {
+		r.drop(b)
+		b = nil
+	}
+	if b == nil {
+		b = r.newBucket(id)
+		b.standalone = standalone
+		b.exceptions = notThinned
+	}
+	if b.standalone != standalone {
+		return
+	}
+	into := b.runOf(part.delivery, part.word(0))
+	for i, message := range part.messages {
+		into.add(message, part.word(i))
+	}
+	into.saved = len(into.messages)
+	r.tuples += len(part.messages)
+	if c != nil && (len(b.chunks) == 0 || b.chunks[len(b.chunks)-1] != c) {
+		b.chunks = append(b.chunks, c)
+		c.buckets++
 	}
 }

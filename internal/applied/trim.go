@@ -1,16 +1,9 @@
 package applied
 
-import (
-	"slices"
-
-	"github.com/google/uuid"
-)
+import "slices"
 
 // leastSweep is how many resting buckets one call looks at, besides two for each that it has put to rest.
 const leastSweep = 256
-
-// FloorOf returns the floor of a source's partition. One for which it returns false is kept whole.
-type FloorOf func(source uuid.UUID) (Floor, bool)
 
 // Trim forgets the messages that have settled by new floors. A bucket that is kept only for a few exceptions is
 // put to rest. Those may be dead letters by the million, so they take turns, which [Record.Sweep] carries on.
@@ -45,21 +38,23 @@ func (r *Record) sweep(floorOf FloorOf, most int) {
 
 // trim drops an open bucket or puts it to rest, once the floor has passed it.
 func (r *Record) trim(b *bucket, floorOf FloorOf) {
-	first := b.index * bucketMessages
-	floor, known := floorOf(b.source)
-	if !known || first+uint64(b.top) >= floor.Below {
+	floor, known := floorOf(b.Source)
+	passed := floor.Below > b.first && (floor.Below-b.first >= b.size() || floor.Below > b.top())
+	if !known || !passed {
 		return
 	}
-	lo, _ := slices.BinarySearch(floor.Except, first)
-	hi, _ := slices.BinarySearch(floor.Except, first+uint64(b.top)+1)
+	r.tip = tip{}
+	lo, _ := slices.BinarySearch(floor.Except, b.first)
+	hi := lo
+	if lo < len(floor.Except) {
+		hi, _ = slices.BinarySearch(floor.Except, b.top()+1)
+	}
 	if !b.standalone || b.exceptions != hi-lo {
-		before := b.tuples()
 		b.exceptions = hi - lo
-		if hi == lo || !b.thin(floor.Except[lo:hi]) {
+		if !r.thin(b, floor.Except[lo:hi]) {
 			r.drop(b)
 			return
 		}
-		r.tuples -= before - b.tuples()
 		r.makeStandalone(b)
 	}
 	delete(r.open, b.bucketID)
@@ -70,29 +65,39 @@ func (r *Record) trim(b *bucket, floorOf FloorOf) {
 }
 
 // thin keeps only the entries of some messages, and reports whether there are any.
-func (b *bucket) thin(messages []uint64) bool {
+func (r *Record) thin(b *bucket, messages []uint64) bool {
 	var keep bitset
-	for _, seq := range messages {
-		keep.add(uint8(seq))
-	}
 	var runs []run
-	for _, old := range b.runs {
-		kept := run{delivery: old.delivery}
-		for entry := range slices.Chunk(old.entries, entryBytes) {
-			if keep.has(entry[0]) {
-				kept.entries = append(kept.entries, entry...)
+	if len(messages) > 0 {
+		keep = newBitset(b.size())
+		for _, seq := range messages {
+			keep.add(uint16(seq - b.first))
+		}
+		runs = only(b.runs, keep)
+	}
+	if b.Path == ByValue {
+		r.retired = append(r.retired, retired{b.bucketID, b.runs, keep})
+	}
+	r.tuples -= b.tuples()
+	b.runs = runs
+	b.index = nil
+	r.tuples += b.tuples()
+	return len(runs) > 0
+}
+
+// only returns the entries of some messages, as runs that have been neither saved nor indexed.
+func only(runs []run, messages bitset) (kept []run) {
+	for n := range runs {
+		old := &runs[n]
+		next := run{delivery: old.delivery, common: old.common}
+		for i, message := range old.messages {
+			if messages.has(message) {
+				next.add(message, old.word(i))
 			}
 		}
-		if len(kept.entries) > 0 {
-			runs = append(runs, kept)
+		if len(next.messages) > 0 {
+			kept = append(kept, next)
 		}
 	}
-	if runs == nil {
-		return false
-	}
-	b.runs = runs
-	b.tallied = bitset{}
-	b.brought = nil
-	b.most = nil
-	return true
+	return kept
 }

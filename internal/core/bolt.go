@@ -31,6 +31,8 @@ type Bolt struct {
 	Open func(ctx context.Context, task Task) (Handler, error)
 	// State, if set, is what the bolt runs in place of handlers.
 	State *State
+	// OneToOne is that of the handlers, if it is known before they are opened.
+	OneToOne bool
 	// Refused means that Open only returns an error.
 	Refused bool
 	// Tasks, if set, is the only number of tasks that the bolt can have.
@@ -59,6 +61,8 @@ type Handler struct {
 	Manual func(Outputs) Manual
 	// Guarded handlers are retried in place, behind a circuit breaker.
 	Guarded bool
+	// OneToOne handlers emit at most one value for each tuple, to the main output.
+	OneToOne bool
 	Hooks
 }
 

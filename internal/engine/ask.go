@@ -33,6 +33,8 @@ type question struct {
 	Busy bool
 	// WholeFloors says that a worker has missed changes to the exceptions of a floor.
 	WholeFloors bool
+	// Replays is for the tasks of a stateful bolt.
+	Replays *replayNote
 }
 
 type letterID struct {
@@ -69,6 +71,7 @@ type responder struct {
 	flusher *flusher
 	losses  *losses
 	floors  *floorExchange
+	replays *replayNotes
 }
 
 // answer is called on a goroutine of its own for each question.
@@ -85,6 +88,8 @@ func (r *responder) answer(q question) (a answer) {
 		r.losses.probeStore()
 	case q.Busy:
 		a.Busy = r.worker.Trees.Len() > 0
+	case q.Replays != nil:
+		r.replays.hear(q.Replays)
 	case q.WholeFloors:
 		r.floors.wholeWanted.Store(true)
 	default:

@@ -63,12 +63,14 @@ func (c *components) checkChoice(shared bool) error {
 // openBolts opens the bolts, and so learns of their sources and their states.
 func (c *components) openBolts(ctx context.Context, w *worker.Worker) error {
 	c.sources = slices.Clone(c.Spouts)
+	paths := task.Paths{}
 	for _, b := range c.Bolts {
 		above := c.above(b)
 		circumstances := c.circumstances(above)
 		if err := b.Open(ctx, w, circumstances, c.runsHere(b.Name())); err != nil {
 			return err
 		}
+		b.Trace(paths)
 		traits := b.Traits()
 		if traits.State != nil {
 			c.states = append(c.states, stateful{Bolt: traits.State, above: above, timed: circumstances.Timed != ""})

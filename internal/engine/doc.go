@@ -12,6 +12,7 @@
 //	probation.go   probationer      the search for a message that kills workers    turns
 //	report.go      reporter         notes to the other workers, and watermarks     progress
 //	floors.go      floorExchange    which messages have settled for good           progress
+//	replays.go     replayNotes      what the tasks of a state ask about replays    applied
 //	finish.go      finisher         the end of a bounded run                       progress
 //	stop.go        stopper          the stages of a stop
 //	departure.go   departure        how long a worker that has drained must stay   placement

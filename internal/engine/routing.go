@@ -118,7 +118,7 @@ type links struct {
 
 func (l *links) open(w *worker.Worker, g *group.Group) {
 	l.group = g
-	env := remote.Env{Worker: w, Hub: g.Hub, Admits: l.admits, Jam: l.jam, Labels: w.Labels}
+	env := remote.Env{Worker: w, Hub: g.Hub, Admits: l.admits, Labels: w.Labels}
 	for _, b := range l.components.Bolts {
 		b.Router().Open(env)
 	}
@@ -180,12 +180,6 @@ func (l *links) admits(in *transport.Inlet, layout uint64) bool {
 		case <-in.Done():
 			return false
 		}
-	}
-}
-
-func (l *links) jam(bolt string, jammed bool) {
-	if b := l.components.stateOf(bolt); b != nil {
-		b.Jam(jammed)
 	}
 }
 

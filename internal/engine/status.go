@@ -40,7 +40,7 @@ type monitor struct {
 
 // Stats is the root package's Stats, which explains the fields.
 type Stats struct {
-	Accepted, Completed, Replayed, Dead, Dropped, Pending, Duplicates int64
+	Accepted, Completed, Replayed, Dead, Dropped, Pending, Duplicates, Differing int64
 
 	Trees    int
 	Bounded  bool
@@ -62,7 +62,9 @@ func (m *monitor) Stats() Stats {
 		stats.Pending += counts.Pending
 	}
 	for _, b := range m.components.states {
-		stats.Duplicates += b.Status().Duplicates
+		figures := b.Status()
+		stats.Duplicates += figures.Duplicates
+		stats.Differing += figures.Differing
 	}
 	return stats
 }

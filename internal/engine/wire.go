@@ -210,7 +210,8 @@ func (r *Run) openSources(w *wiring) {
 	for _, s := range c.sources {
 		s.Open(r.worker, config)
 	}
+	w.responder.replays = &replayNotes{self: w.group.Self, peers: w.peers, components: c}
 	for _, b := range c.states {
-		b.Open(config)
+		b.Open(config, w.responder.replays.askOthers(b.Name()))
 	}
 }

@@ -59,6 +59,9 @@ func Custom(choose func(v any, tasks int) int) Grouping {
 // Shuffled reports whether any task may have a tuple.
 func (g Grouping) Shuffled() bool { return g.spread == anyTask }
 
+// Copies reports whether several tasks may get one tuple.
+func (g Grouping) Copies() bool { return g.spread == allTasks }
+
 // needsPointer reports whether the grouping is one that only [Outlets.Emit] carries out.
 func (g *Grouping) needsPointer() bool { return g.spread == allTasks || g.spread == chosenTask }
 

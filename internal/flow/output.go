@@ -65,8 +65,8 @@ func (o *Output) NewQueue(tasks int) *Queue { return newQueue(tasks, o.column) }
 // ByPointer turns a func(T) uint64 for the output's values into a function that takes a *T.
 func (o *Output) ByPointer(hash any) func(v any) uint64 { return o.byPointer(hash) }
 
-// Subscribe sends the output to a bolt's queue.
-func (o *Output) Subscribe(bolt string, queue *Queue, grouping Grouping) {
+// Subscribe sends the output to a bolt's queue. It returns the destination from which the edges to that are derived.
+func (o *Output) Subscribe(bolt string, queue *Queue, grouping Grouping) (id uint64) {
 	nth := 0
 	for _, r := range o.routes {
 		if r.bolt == bolt {
@@ -79,6 +79,7 @@ func (o *Output) Subscribe(bolt string, queue *Queue, grouping Grouping) {
 		r.hashAt = o.byPointer(grouping.hash)
 	}
 	o.routes = append(o.routes, r)
+	return r.id
 }
 
 // Subscribed reports whether any bolt reads the output.

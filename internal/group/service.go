@@ -35,6 +35,9 @@ func (s *Service[Q, A]) Tell(question Q) {
 	questions.post(noAnswer, &question, questions.notes.others()...)
 }
 
+// TellOne is [Service.Tell] for one worker.
+func (s *Service[Q, A]) TellOne(to ID, question Q) { s.service.questions.post(noAnswer, &question, to) }
+
 // Ask returns the answers that come before ctx ends, and how many have not.
 func (s *Service[Q, A]) Ask(ctx context.Context, question Q) (answers map[ID]A, missing int) {
 	asked := s.service.ask(ctx, &question)

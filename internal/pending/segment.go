@@ -173,6 +173,9 @@ type Record struct {
 // Delivery tells the message's latest delivery from its others. The first is zero.
 func (r *Record) Delivery() uint64 { return r.delivery }
 
+// Repeated reports whether the message has completed, and is being delivered once more.
+func (r *Record) Repeated() bool { return r.repeated }
+
 // Failures returns the message's history, oldest first.
 func (r *Record) Failures() []journal.Failure { return r.failures.all() }
 

@@ -7,7 +7,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
@@ -54,8 +53,8 @@ func TestRunsComeBackWithTheirProvenance(t *testing.T) {
 		for range 10 {
 			from := worker.Provenance{
 				Pending: true, Attempt: rapid.SampledFrom(families).Draw(t, "family"), Position: rapid.Uint64().Draw(t, "position"),
-				Delivery: applied.Delivery{Seq: rapid.Uint64().Draw(t, "seq"), ID: rapid.Uint64Max(1).Draw(t, "delivery")},
-				Stamp:    core.Stamp{Time: core.Time(rapid.Int64Min(0).Draw(t, "time"))},
+				Seq: rapid.Uint64().Draw(t, "seq"), ID: rapid.Uint64Max(1).Draw(t, "delivery"),
+				Stamp: core.Stamp{Time: core.Time(rapid.Int64Min(0).Draw(t, "time"))},
 			}
 			message, sent = appendRun(message, &from, &sent[len(sent)-1], nil, 3), append(sent, from)
 		}

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -20,8 +21,8 @@ const (
 	maxReroutedBytes  = 16 << 20
 )
 
-// rerouter keeps the tuples that have reached a task which does not hold their partition.
-// Its goroutine sends each on, once the partition is ready here or is another worker's.
+// rerouter keeps the tuples that have reached a task which does not hold their partition, or which must first ask
+// whether they are replays. Its goroutine sends each on, once the partition is ready here or is another worker's.
 type rerouter struct {
 	bolt       *target
 	partitions Partitions
@@ -29,11 +30,10 @@ type rerouter struct {
 	waiting    *flow.Queue
 }
 
-func (r *rerouter) run() {
-	alive := r.bolt.env.Worker.Alive
+func (r *rerouter) run(alive context.Context) {
 	for alive.Err() == nil {
 		if b := r.waiting.Take(0); b != nil {
-			r.forward(b)
+			r.forward(alive, b)
 			continue
 		}
 		select {
@@ -43,15 +43,15 @@ func (r *rerouter) run() {
 	}
 }
 
-func (r *rerouter) forward(b *batch.Batch) {
-	alive := r.bolt.env.Worker.Alive
+func (r *rerouter) forward(alive context.Context, b *batch.Batch) {
 	r.waiting.SetPace(time.Nanosecond)
 	core.Sleep(alive, firstReroutePause) // the tuples may come straight back
+	r.partitions.AwaitAnswer(alive)
 	for i := 0; i < b.Len() && alive.Err() == nil; i++ {
 		pause := backoff.Doubling{First: firstReroutePause, Max: lastReroutePause}
 		for !r.pass(b, i) {
 			tuples, bytes := r.waiting.Size()
-			r.bolt.env.Jam(r.bolt.name, tuples >= maxReroutedTuples || bytes >= maxReroutedBytes)
+			r.partitions.Jam(tuples >= maxReroutedTuples || bytes >= maxReroutedBytes)
 			if !pause.Sleep(alive) {
 				return
 			}
@@ -68,7 +68,7 @@ func (r *rerouter) pass(b *batch.Batch, i int) bool {
 	if lane.Of(r.bolt.queue) && !r.partitions.Holds(partition) {
 		return false
 	}
-	r.bolt.env.Jam(r.bolt.name, false) // the lane may have no room until the tasks take tuples again
+	r.partitions.Jam(false) // the lane may have no room until the tasks take tuples again
 	if _, full := lane.Push(b.Single(i)); full {
 		lane.Wait()
 	}

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -23,8 +24,6 @@ type Env struct {
 	Hub    *transport.Hub
 	// Admits waits until this worker has caught up with a sender's layout, and reports whether the sender is a member.
 	Admits func(from *transport.Inlet, layout uint64) bool
-	// Jam keeps the tasks of a stateful bolt from taking tuples, or lets them again.
-	Jam func(bolt string, jammed bool)
 	// Labels has the sources that name their messages by position.
 	Labels map[string]func(partition string, position uint64) string
 }
@@ -36,6 +35,10 @@ type Partitions struct {
 	Hash any
 	// Holds reports whether this worker is ready for a partition's tuples.
 	Holds func(partition int) bool
+	// Jam keeps the bolt's tasks from taking tuples, or lets them again.
+	Jam func(jammed bool)
+	// AwaitAnswer returns when the tuples that the tasks have put off may be worth another try.
+	AwaitAnswer func(context.Context)
 }
 
 // target is the bolt that a link leads to, as both its ends see it.
@@ -110,8 +113,12 @@ func (r *Router) Schema(here bool) (schema map[string]string, err error) {
 func (r *Router) Open(env Env) {
 	r.bolt.env = env
 	r.planner.self = env.Hub.Self
+}
+
+// Start has the tuples of a stateful bolt rerouted until alive ends. That needs no group.
+func (r *Router) Start(alive context.Context) {
 	if r.rerouter != nil {
-		go r.rerouter.run()
+		go r.rerouter.run(alive)
 	}
 }
 
@@ -244,17 +251,19 @@ func (r *Router) Accept(inlet *transport.Inlet, task int) transport.Receiver {
 	return in
 }
 
-// Reroute takes a tuple from a task that does not hold its partition. It never
+// Reroute takes a tuple from a task that does not hold its partition, or cannot decide on it yet. It never
 // waits, or two workers that reroute to each other could wait for ever.
 func (r *Router) Reroute(from *batch.Batch, i int) { r.rerouter.waiting.Lane(0).Push(from.Single(i)) }
 
 // ByLink begins the place of a tuple that is at another worker, or on its way there.
 const ByLink = "by the link to "
 
+const untilRerouted = "until its partition has moved, or has heard from the others"
+
 // Locate calls found for each tuple that is at another worker or on its way.
 func (r *Router) Locate(found func(root tuple.Root, where string)) {
 	if r.rerouter != nil {
-		r.rerouter.waiting.Census(func(root tuple.Root, _, _ int) { found(root, "until its partition has moved") })
+		r.rerouter.waiting.Census(func(root tuple.Root, _, _ int) { found(root, untilRerouted) })
 	}
 	for _, o := range r.outbounds() {
 		where := ByLink + o.workerName

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/flow"
@@ -31,9 +33,11 @@ type courier struct {
 	inHand []tuple.Anchor
 }
 
+// FirstEdge returns the id from which the edges of a partition's message 0 are derived. Those of the others count on from it.
+func FirstEdge(partition uuid.UUID) uint64 { return binary.BigEndian.Uint64(partition[:]) }
+
 func (c *courier) open() {
-	partition := c.state.names.Base.Partition()
-	c.seed = binary.BigEndian.Uint64(partition[:])
+	c.seed = FirstEdge(c.state.names.Base.Partition())
 	// A pump has no handler whose timeout would have to be paused while a queue is full.
 	c.outlets = c.source.output.NewOutlets(&c.parent, func(wait func()) { wait() })
 	c.emitter = c.source.newEmitter(c.outlets)

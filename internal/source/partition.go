@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/lifecycle"
 	"github.com/holdfast/holdfast/internal/pending"
@@ -123,7 +124,7 @@ func newPartition(source *shared, id identity, part journal.Part, slot int) *par
 		state:         s,
 		notifier:      p.notifier,
 		tracing:       traces,
-		firstDelivery: rand.Uint64(),
+		firstDelivery: applied.FirstDelivery(rand.Uint64()),
 		failedTrees:   map[tuple.Root]worker.Origin{},
 	}
 	p.receipts = &receipts{

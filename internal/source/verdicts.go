@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/acker"
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/pending"
 	"github.com/holdfast/holdfast/internal/probation"
 	"github.com/holdfast/holdfast/internal/worker"
@@ -20,8 +21,8 @@ type verdicts struct {
 	tracing  tracing
 	// tags is the high bits of the tags of the partition's trees.
 	tags uint64
-	// firstDelivery is random. It is the id of each message's first delivery here, and others count on from it.
-	firstDelivery uint64
+	// firstDelivery is the id of each message's first delivery here, and others count on from it.
+	firstDelivery applied.Delivery
 	// failedTrees remembers whose the failed trees were, while their tuples are out. The state's lock guards it.
 	failedTrees map[tuple.Root]worker.Origin
 }
@@ -148,7 +149,7 @@ func (v *verdicts) describeRun(first pending.Span, run *worker.Run) {
 	segment := first.Segment
 	run.Pending = true
 	run.Source = v.state.names.Base.Partition()
-	run.Delivery = v.firstDelivery
+	run.Delivery = uint64(v.firstDelivery)
 	run.Attempt = worker.Attempt{
 		Component:  v.source.name,
 		Label:      segment.Label(first.Lo),
@@ -157,8 +158,8 @@ func (v *verdicts) describeRun(first pending.Span, run *worker.Run) {
 		FailedIn:   segment.FailedIn(),
 		Replayable: !v.source.noReplay,
 	}
-	if record := segment.Record(); record != nil {
-		run.Delivery += record.Delivery()
+	if record := segment.Record(); record != nil && record.Delivery() > 0 {
+		run.Delivery = uint64(v.firstDelivery.Again(record.Delivery(), record.Repeated()))
 	}
 }
 

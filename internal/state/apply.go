@@ -4,46 +4,29 @@ import (
 	"context"
 	"errors"
 
-	"github.com/google/uuid"
-
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/worker"
 )
 
-// ErrElsewhere is the error of a tuple whose partition is not ready for it here.
+// ErrElsewhere is the error of a tuple whose partition is not ready for it here. It must be rerouted.
 var ErrElsewhere = errors.New("the partition of the key is moving between workers")
 
 // applier applies tuples to the cells of one task.
 type applier struct {
 	logic core.Logic
-	// identity is nil if a value is recognised by the hash of its key.
-	identity func(value any) uint64
 
 	call     *call
 	held     *holdings
 	cache    *cache
 	gathered *gathered
+	replays  *replays
 
 	// targets has the cells of the tuple at hand.
 	targets [2]core.Cell
-	// repeats counts the tuples that had been applied before.
-	repeats int64
-}
-
-// markStrays clears Pending for the trees whose messages have settled, and so may be gone from the record. A tuple
-// of such a tree is left over from an attempt that was given up elsewhere, and is acked without being applied.
-func markStrays(from []worker.Provenance, floors *Floors) {
-	var source uuid.UUID
-	var floor Floor
-	for i := range from {
-		tree := &from[i]
-		if tree.Source != source {
-			source = tree.Source
-			floor = floors.Of[source]
-		}
-		tree.Pending = tree.Pending && !floor.Settled(tree.Seq)
-	}
+	// run is that of the last tuple, and fresh says that its tuples need no check.
+	run   *worker.Run
+	fresh bool
 }
 
 func (a *applier) prefetch(n int, at func(i int) (value any, stamp core.Stamp)) {
@@ -71,25 +54,31 @@ func (a *applier) want(place *core.Place) {
 	}
 }
 
-func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance, trace *batch.Trace) error {
+func (a *applier) apply(ctx context.Context, run *worker.Run, i int, trace *batch.Trace) error {
+	if run != a.run {
+		a.run = run
+		a.fresh = a.replays.open(run)
+	}
+	value, stamp := a.replays.batch.Values.At(i), a.replays.messages[i].Stamp
 	c := a.call
 	c.retract()
 	c.Context = ctx
-	c.Stamp = from.Stamp
+	c.Stamp = stamp
 	place := a.logic.Locate(&c.Call, value)
 	p := a.held.of(place.Hash)
-	if p == nil || p.Record.MayHaveDropped(&from.Delivery) {
+	if p == nil {
 		return ErrElsewhere
 	}
 	a.gathered.calls++
 
-	var identity uint64
-	if from.Replayable {
-		identity = a.identify(value, place.Hash, from)
-		if p.Record.Repeats(&from.Delivery, identity) {
-			a.repeats++
-			p.Record.Add(&from.Delivery, identity)
+	identity := a.replays.identify(i, place.Hash)
+	if !a.fresh {
+		switch a.replays.check(p, i, identity) {
+		case toSkip:
 			return nil
+		case toWait:
+			return ErrElsewhere
+		case toApply:
 		}
 	}
 
@@ -111,24 +100,9 @@ func (a *applier) apply(ctx context.Context, value any, from *worker.Provenance,
 		return err
 	}
 	c.succeed()
-	p.Applied(from.Time, c.Now)
-	if from.Replayable {
-		p.Record.Add(&from.Delivery, identity)
-	}
+	p.Applied(stamp.Time, c.Now)
+	a.replays.add(i, []*owned{p}, []uint64{identity})
 	return nil
-}
-
-// identify returns the hash under which a tuple is recorded.
-func (a *applier) identify(value any, keyHash uint64, from *worker.Provenance) uint64 {
-	hash := keyHash
-	if a.identity != nil {
-		hash = a.identity(value)
-	}
-	if from.Position != 0 {
-		// Where positions count the messages, the difference is constant, and equal values keep equal hashes.
-		hash += (from.Position - from.Seq) << 1
-	}
-	return hash
 }
 
 // use makes one of the cells of a place that of the call.

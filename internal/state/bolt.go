@@ -9,12 +9,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state/partition"
 	"github.com/holdfast/holdfast/internal/stateful"
 	"github.com/holdfast/holdfast/internal/status"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/worker"
 )
 
@@ -39,10 +41,12 @@ type Bolt struct {
 func New(name string, w *worker.Worker, settings core.Settings, tasks int) *Bolt {
 	b := &Bolt{env: env{bolt: name, worker: w, settings: settings, tasks: tasks, mainOutput: -1}}
 	b.signals.ready = make([]atomic.Bool, settings.Partitions)
+	b.signals.answered = wake.NewSignal()
 	b.signals.mark.Store(new(source.Mark))
 	b.signals.floors.Store(new(Floors))
-	for range tasks {
-		b.shares = append(b.shares, newShare(&b.env, &b.signals))
+	for task := range tasks {
+		ask := func(q applied.Question) { b.ask(&Question{task, q}) }
+		b.shares = append(b.shares, newShare(&b.env, &b.signals, ask))
 	}
 	return b
 }
@@ -86,8 +90,14 @@ func (b *Bolt) Schema() map[string]string {
 	return schema
 }
 
-// Open says where the state is stored.
-func (b *Bolt) Open(config source.Config) { b.env.config = config }
+// SetPaths says how the trees of each source reach the bolt, by the source's name. It comes before Open.
+func (b *Bolt) SetPaths(paths map[string]Paths) { b.env.paths = paths }
+
+// Open says where the state is stored, and how a question is sent to the other workers. That must not wait.
+func (b *Bolt) Open(config source.Config, askOthers func(*Question)) {
+	b.env.config = config
+	b.env.askOthers = askOthers
+}
 
 // Holds reports whether a partition's task is ready for its tuples.
 func (b *Bolt) Holds(index int) bool { return b.signals.ready[index].Load() }

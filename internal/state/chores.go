@@ -18,6 +18,8 @@ const (
 type chores struct {
 	signals *signals
 	held    *holdings
+	// onTrim hears that the records have been trimmed or swept.
+	onTrim func(*Floors)
 
 	nextProbe, nextSweep core.Time
 	// doubts is the engine's count as of the last probe.
@@ -38,7 +40,7 @@ func (c *chores) probe(now core.Time) (next core.Time) {
 func (c *chores) trim(now core.Time) (next core.Time) {
 	floors := c.signals.floors.Load()
 	sweep := now >= c.nextSweep
-	unswept := false
+	unswept, changed := false, false
 	for _, p := range c.held.list {
 		trimmed := p.Record.Trim(floors)
 		if sweep && !trimmed {
@@ -46,8 +48,12 @@ func (c *chores) trim(now core.Time) (next core.Time) {
 		}
 		if sweep || trimmed {
 			c.nextSweep = now + core.Time(sweepEvery)
+			changed = true
 		}
 		unswept = unswept || !p.Record.Swept()
+	}
+	if changed {
+		c.onTrim(floors)
 	}
 	if !unswept {
 		return core.Never

@@ -22,7 +22,7 @@ type committer struct {
 	cache    *cache
 	gathered *gathered
 	// onEnd hears of the end of each round.
-	onEnd func()
+	onEnd func(succeeded bool)
 
 	acks heldAcks
 	// current is the round that is under way, if any.
@@ -145,7 +145,7 @@ func (c *committer) end() {
 		c.count++
 		c.notBefore = c.call.tick() + core.Time(r.pause)
 	}
-	c.onEnd()
+	c.onEnd(r.err() == nil)
 }
 
 // conclude deals with the store's answer to a write.

@@ -13,6 +13,8 @@
 // partition has what a write carries and what is kept against a rollback. This package carries them out. A share is made of:
 //
 //	applier    applies tuples
+//	replays    recognises the tuples that have been applied before, and records the others
+//	talks      asks the other tasks about replays, and answers them
 //	visitor    makes the calls that no tuple causes: timers, ticks, and the end of input
 //	cache      brings cells into memory, and takes them out
 //	committer  writes, and then acks

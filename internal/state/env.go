@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/source"
 	"github.com/holdfast/holdfast/internal/state/partition"
+	"github.com/holdfast/holdfast/internal/wake"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/replay"
 )
@@ -24,6 +25,9 @@ type env struct {
 	tasks    int
 	// mainOutput is the number of the main output, or negative if nothing reads it.
 	mainOutput int
+	// paths has the ways to the bolt from each source, by its name.
+	paths     map[string]Paths
+	askOthers func(*Question)
 }
 
 // storedName returns the name under which the state is stored.
@@ -100,6 +104,9 @@ type signals struct {
 	doubts atomic.Int64
 	// jammed is set while too many tuples wait for a partition that is being loaded.
 	jammed atomic.Bool
+	// asking counts the tasks that wait for answers, and answered is raised when one has all of its own.
+	asking   atomic.Int64
+	answered wake.Signal
 }
 
 // orders is what other goroutines have asked a task to do between two batches. It is safe for concurrent use.

@@ -16,6 +16,8 @@ type holdings struct {
 	tasks int
 	// wake is raised as the outboxes drain.
 	wake wake.Signal
+	// onChange hears that a partition has come or gone.
+	onChange func()
 }
 
 // of returns the partition of a key with a hash, or nil if the task does not have it.
@@ -24,11 +26,13 @@ func (h *holdings) of(hash uint64) *owned { return h.byIndex[flow.Partition(hash
 func (h *holdings) add(p *owned) {
 	h.byIndex[p.Index] = p
 	h.list = append(h.list, p)
+	h.onChange()
 }
 
 func (h *holdings) remove(p *owned) {
 	h.byIndex[p.Index] = nil
 	h.list = slices.DeleteFunc(slices.Clone(h.list), func(other *owned) bool { return other == p })
+	h.onChange()
 }
 
 // whole reports whether all cells are in memory.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -38,6 +39,8 @@ type Share struct {
 	cache   cache
 	commits committer
 	chores  chores
+	replays replays
+	talks   talks
 
 	// The parts above have these in common.
 	signals  *signals
@@ -54,18 +57,21 @@ type Share struct {
 	_ cpu.CacheLinePad
 }
 
-func newShare(env *env, signals *signals) *Share {
+func newShare(env *env, signals *signals, ask func(applied.Question)) *Share {
 	s := &Share{Wake: wake.NewSignal(), signals: signals}
 	s.health = health{env: env}
 	s.held = holdings{byIndex: make([]*owned, env.settings.Partitions), tasks: env.tasks, wake: s.Wake}
+	s.held.onChange = s.talks.holdingsChanged
+	s.talks = talks{share: s, gate: applied.NewGate(env.settings.Partitions), post: ask}
+	s.replays = replays{env: env, signals: signals, held: &s.held, talks: &s.talks}
 	s.gathered = gathered{tasks: env.tasks}
 	s.call = call{env: env, gathered: &s.gathered, traces: map[*table.Entry][]batch.Trace{}}
-	s.chores = chores{signals: signals, held: &s.held}
+	s.chores = chores{signals: signals, held: &s.held, onTrim: s.replays.trimmed}
 	s.cache = cache{env: env, health: &s.health, call: &s.call, held: &s.held, gathered: &s.gathered}
-	s.tuples = applier{call: &s.call, held: &s.held, cache: &s.cache, gathered: &s.gathered}
+	s.tuples = applier{call: &s.call, held: &s.held, cache: &s.cache, gathered: &s.gathered, replays: &s.replays}
 	s.commits = committer{
 		env: env, signals: signals, health: &s.health, call: &s.call, held: &s.held, cache: &s.cache,
-		gathered: &s.gathered, onEnd: s.publish, fenced: map[int][]journal.Copy{},
+		gathered: &s.gathered, onEnd: s.committed, fenced: map[int][]journal.Copy{},
 	}
 	s.visits = visitor{
 		env: env, health: &s.health, call: &s.call, held: &s.held, cache: &s.cache,
@@ -77,19 +83,20 @@ func newShare(env *env, signals *signals) *Share {
 // Attach gives the share its task and its logic, before the state is opened. Identity is as in [core.State].
 func (s *Share) Attach(host Host, logic core.Logic, identity func(value any) uint64) {
 	s.tuples.logic = logic
-	s.tuples.identity = identity
+	s.replays.identity = identity
 	s.cache.host = host
 	s.cache.logic = logic
 	s.cache.upkeep = logic.Upkeep()
 	s.visits.host = host
 }
 
-// Begin comes before a batch of tuples. It clears Pending for the trees whose tuples must not be applied. It
-// reports whether any tuple may need a cell that is not in memory, so that a Prefetch would pay.
-func (s *Share) Begin(from []worker.Provenance) (lacking bool) {
+// Begin comes before a batch of tuples. It reports whether any
+// of them may need a cell that is not in memory, so that a Prefetch would pay.
+func (s *Share) Begin(b *batch.Batch, from *worker.Provenances) (lacking bool) {
 	s.obey()
+	s.replays.begin(b, from)
 	s.call.tick()
-	markStrays(from, s.signals.floors.Load())
+	s.tuples.run = nil
 	return !s.held.whole()
 }
 
@@ -98,10 +105,10 @@ func (s *Share) Prefetch(n int, at func(i int) (value any, stamp core.Stamp)) {
 	s.tuples.prefetch(n, at)
 }
 
-// Apply applies a tuple, given a pointer to its value, unless it is a repeat. If it fails or
+// Apply applies tuple i of the batch, which is in a pending run, unless it is a repeat. If it fails or
 // panics, it leaves nothing behind. The trace is nil unless the tuple has one.
-func (s *Share) Apply(ctx context.Context, value any, from *worker.Provenance, trace *batch.Trace) error {
-	return s.tuples.apply(ctx, value, from, trace)
+func (s *Share) Apply(ctx context.Context, run *worker.Run, i int, trace *batch.Trace) error {
+	return s.tuples.apply(ctx, run, i, trace)
 }
 
 // Hold keeps acks until the commit that covers their tuples.
@@ -123,9 +130,18 @@ func (s *Share) Hurry() { s.hurry = true }
 // timers, and starts the next commit. It returns when it must be called again, or zero if Wake will tell.
 func (s *Share) Rest() time.Time {
 	s.obey()
+	next := s.tend()
+	if again := s.talks.ask(); next.IsZero() || !again.IsZero() && again.Before(next) {
+		return again
+	}
+	return next
+}
+
+func (s *Share) tend() time.Time {
 	if !s.commits.idle() || s.health.broken {
 		return time.Time{}
 	}
+	s.talks.beforeCommit()
 	now := s.call.tick()
 	if now < s.commits.notBefore && !s.hurry && !s.gathered.full() {
 		return s.commits.notBefore.Std()
@@ -188,6 +204,8 @@ func (s *Share) close(ctx context.Context) error {
 		}
 		p.Leave()
 	}
+	s.replays.trimmed(floors)
+	s.publish()
 	s.held.probe()
 	return s.commits.flushLast(ctx)
 }
@@ -215,8 +233,13 @@ func (s *Share) install(p *owned) {
 	s.cache.recent.forget()
 }
 
+func (s *Share) committed(succeeded bool) {
+	s.talks.afterCommit(succeeded)
+	s.publish()
+}
+
 func (s *Share) publish() {
-	f := status.State{Duplicates: s.tuples.repeats, Commits: s.commits.count}
+	f := status.State{Duplicates: s.replays.repeats, Differing: s.replays.differing, Commits: s.commits.count}
 	for _, p := range s.held.list {
 		f.Cells += p.Cells.Log.Head().Cells
 		f.Timers += p.Cells.Log.Head().Timers

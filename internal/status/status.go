@@ -90,7 +90,9 @@ type State struct {
 	// Recorded is the tuples whose replays would be recognised, and Duplicates those that have been.
 	Recorded   int64 `json:"recorded"`
 	Duplicates int64 `json:"duplicates"`
-	Commits    int64 `json:"commits"`
+	// Differing counts the messages that were counted more than once, because a replay brought other values.
+	Differing int64 `json:"differing"`
+	Commits   int64 `json:"commits"`
 	// HeldBy names the message or the partition that keeps the watermark where it is.
 	Watermark time.Time `json:"watermark,omitzero"`
 	HeldBy    string    `json:"held_by,omitempty"`
@@ -101,6 +103,7 @@ type State struct {
 func (s *State) Add(other State) {
 	s.Cells, s.InMemory, s.Timers = s.Cells+other.Cells, s.InMemory+other.InMemory, s.Timers+other.Timers
 	s.Recorded, s.Duplicates, s.Commits = s.Recorded+other.Recorded, s.Duplicates+other.Duplicates, s.Commits+other.Commits
+	s.Differing += other.Differing
 	if other.HeldBy != "" && (s.HeldBy == "" || other.Watermark.Before(s.Watermark)) {
 		s.Watermark, s.HeldBy, s.Idle = other.Watermark, other.HeldBy, other.Idle
 	}

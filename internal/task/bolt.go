@@ -28,6 +28,7 @@ var ErrStuck = errors.New("the handler ignores the cancellation of its context")
 type Runner interface {
 	Name() string
 	Open(ctx context.Context, w *worker.Worker, above core.Circumstances, here bool) error
+	Trace(known Paths)
 	Traits() Traits
 	Tasks() int
 	Number(first, count int)
@@ -69,6 +70,10 @@ type Bolt struct {
 	outputs outputs
 	traits  Traits
 
+	subscriptions []subscription
+	// oneToOne says that each tuple leads to at most one emit.
+	oneToOne bool
+
 	worker  *worker.Worker
 	tasks   []*task
 	circuit *circuit         // nil unless the bolt is guarded
@@ -91,11 +96,13 @@ type Input struct {
 func New(name string, spec core.Bolt, tasks int, inputs []Input, main *Output, sides []Side) *Bolt {
 	queue := inputs[0].Output.NewQueue(tasks)
 	grouped := false
+	var subscriptions []subscription
 	for _, in := range inputs {
 		if spec.State != nil {
 			in.Grouping = flow.ByPartition(spec.State.Key, spec.State.Hash)
 		}
-		in.Output.Subscribe(name, queue, in.Grouping)
+		id := in.Output.Subscribe(name, queue, in.Grouping)
+		subscriptions = append(subscriptions, subscription{in.Output.Name(), id, in.Grouping.Copies()})
 		grouped = grouped || !in.Grouping.Shuffled()
 	}
 	return &Bolt{
@@ -106,6 +113,9 @@ func New(name string, spec core.Bolt, tasks int, inputs []Input, main *Output, s
 		router:  remote.New(name, queue, inputs[0].Output, grouped),
 		outputs: outputs{main, sides},
 		traits:  Traits{Files: spec.Files},
+
+		subscriptions: subscriptions,
+		oneToOne:      spec.OneToOne,
 	}
 }
 
@@ -151,6 +161,7 @@ func (b *Bolt) Prepare(start core.Start) error {
 // Start starts the tasks.
 func (b *Bolt) Start() {
 	b.started = true
+	b.router.Start(b.worker.Alive)
 	for _, t := range b.tasks {
 		go t.run()
 	}

@@ -40,6 +40,7 @@ func (b *Bolt) addTask() *task {
 
 func (b *Bolt) openHandlers(ctx context.Context) error {
 	hooksEmit := false
+	b.oneToOne = true
 	for i := range b.count {
 		t := b.addTask()
 		about := core.Task{Bolt: b.name, Index: i, Count: b.count, InGroup: func() (int, int) { return b.inGroup(i) }}
@@ -54,6 +55,7 @@ func (b *Bolt) openHandlers(ctx context.Context) error {
 		}
 		t.hooks.outputs = b.outputs.ends(func(o *Output) any { return o.hookEnd(t.place, &t.watch) })
 		t.form = b.newForm(t, handler)
+		b.oneToOne = b.oneToOne && handler.OneToOne
 		b.traits.Keeps = b.traits.Keeps || handler.Batch != nil || len(handler.Flush) > 0
 		b.traits.Concludes = b.traits.Concludes || len(handler.End) > 0
 		hooksEmit = hooksEmit || len(handler.Ticks)+len(handler.Flush)+len(handler.End) > 0
@@ -144,7 +146,9 @@ func (b *Bolt) openState(above core.Circumstances) (err error) {
 	b.traits.State = kept
 	b.traits.Keeps = true
 	b.queue.RouteLocally(spec.Partitions)
-	b.router.Partition(remote.Partitions{Count: spec.Partitions, Hash: spec.Hash, Holds: kept.Holds})
+	b.router.Partition(remote.Partitions{
+		Count: spec.Partitions, Hash: spec.Hash, Holds: kept.Holds, Jam: kept.Jam, AwaitAnswer: kept.AwaitAnswer,
+	})
 	timed := above.Timed != "" && above.Untimed == ""
 	for _, o := range b.outputs.all() {
 		err = errors.Join(err, o.openOutbox(kept, spec.Partitions, timed))

@@ -26,7 +26,8 @@ type stateForm struct {
 	atLeastOnce bool
 	// provenances are those of the batch in hand.
 	provenances worker.Provenances
-	from        []worker.Provenance
+	// run is the index of the run at hand.
+	run int
 }
 
 // newStateForm makes a task that of a share of a bolt's state.
@@ -46,30 +47,25 @@ func newStateForm(t *task, share *state.Share, atLeastOnce bool) *stateForm {
 func (f *stateForm) prepare(b *batch.Batch) {
 	p := &f.provenances
 	f.worker.Trees.Look(b, p)
-	f.from = f.from[:0]
-	for n := range p.Runs {
-		for i := p.Runs[n].Lo; i < p.Runs[n].Hi; i++ {
-			f.from = append(f.from, p.Of(&p.Runs[n], i))
-		}
-	}
-	if f.share.Begin(f.from) {
-		f.share.Prefetch(b.Len(), func(i int) (any, core.Stamp) { return b.Values.At(i), f.from[i].Stamp })
+	f.run = 0
+	if f.share.Begin(b, p) {
+		f.share.Prefetch(b.Len(), func(i int) (any, core.Stamp) { return b.Values.At(i), p.Messages[i].Stamp })
 	}
 }
 
 // applyAll is a [loop.Func].
 func (f *stateForm) applyAll(s *loop.State) (err error) {
 	for {
-		from := &f.from[s.Index]
-		if f.atLeastOnce {
-			from.Replayable = false
+		for f.provenances.Runs[f.run].Hi <= s.Index {
+			f.run++
 		}
+		from := &f.provenances.Runs[f.run]
 		switch {
 		case !from.Pending: // a stray, whose message may have settled and left the record
 		case from.Several && !f.atLeastOnce:
 			err = errSeveralRoots
 		default:
-			err = f.share.Apply(s.Context, s.Batch.Values.At(s.Index), from, traceOf(f.current))
+			err = f.share.Apply(s.Context, from, s.Index, traceOf(f.current))
 		}
 		if err != nil || !s.More() {
 			return err

@@ -31,6 +31,7 @@ var instruments = []struct {
 	{"state.cells", "Cells that a stateful bolt has in the store.", false},
 	{"state.timers", "Cells that are due some time.", false},
 	{"state.duplicates", "Tuples that were recognised as replays.", true},
+	{"state.differing_replays", "Messages whose replays brought other values, which were counted too.", true},
 	{"state.watermark", "A stateful bolt's watermark, in seconds since 1970.", false},
 	{"acker.trees", "Trees that a shard is tracking.", false},
 	{"acker.timeouts", "Trees that a shard has given up as lost.", true},
@@ -118,6 +119,7 @@ func observeComponent(c status.Component, observe observe) {
 		observe("state.cells", float64(s.Cells), labels...)
 		observe("state.timers", float64(s.Timers), labels...)
 		observe("state.duplicates", float64(s.Duplicates), labels...)
+		observe("state.differing_replays", float64(s.Differing), labels...)
 		if !s.Watermark.IsZero() {
 			observe("state.watermark", float64(s.Watermark.UnixMilli())/1000, labels...)
 		}

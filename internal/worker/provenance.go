@@ -6,7 +6,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/holdfast/holdfast/acker"
-	"github.com/holdfast/holdfast/internal/applied"
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/tuple"
@@ -16,7 +15,8 @@ import (
 type Provenance struct {
 	// Pending says that the tree has yet to have its verdict.
 	Pending bool
-	applied.Delivery
+	Source  uuid.UUID
+	Seq, ID uint64
 	core.Stamp
 	// Position tells apart the messages that a changed input has given the same number.
 	Position uint64
@@ -74,7 +74,9 @@ func (p *Provenances) Of(run *Run, i int) Provenance {
 	m := &p.Messages[i]
 	return Provenance{
 		Pending:  run.Pending,
-		Delivery: applied.Delivery{Source: run.Source, Seq: m.Seq, ID: run.Delivery},
+		Source:   run.Source,
+		Seq:      m.Seq,
+		ID:       run.Delivery,
 		Stamp:    m.Stamp,
 		Position: m.Position,
 		Attempt:  run.Attempt,

@@ -16,6 +16,12 @@ type Floors struct {
 	Complete bool
 }
 
+// Get is an [applied.FloorOf].
+func (f *Floors) Get(source uuid.UUID) (applied.Floor, bool) {
+	floor, known := f.Of[source]
+	return floor.Floor, known
+}
+
 // Floor is a source partition's, as its owner saw it at a layout of the group or later.
 type Floor struct {
 	applied.Floor
@@ -78,6 +84,9 @@ func (r *Record) floorOf(source uuid.UUID) (applied.Floor, bool) {
 
 // MayHaveDropped reports whether the partition's last owner may have dropped the record of a message, by
 // a floor that this worker has yet to hear of. A replay of such a message could not be recognised.
-func (r *Record) MayHaveDropped(d *applied.Delivery) bool {
-	return len(r.inherited) > 0 && d.Seq < r.inherited[d.Source]
+func (r *Record) MayHaveDropped(source uuid.UUID, seq uint64) bool {
+	return len(r.inherited) > 0 && seq < r.inherited[source]
 }
+
+// Trimmed returns a number below which messages of a source's partition may have been dropped, by any owner.
+func (r *Record) Trimmed(source uuid.UUID) uint64 { return r.trimmed[source] }

@@ -32,10 +32,10 @@ func TestANewOwnerRefusesMessagesBelowTheLastOwnersFloorUntilItHasHeardOfThat(t 
 			must(t, err)
 			p.TakeOver(Claim{Epoch: 1, Layout: c.layout})
 			p.Record.Trim(&c.floors)
-			if got := p.Record.MayHaveDropped(&applied.Delivery{Source: source, Seq: 9}); got != c.refuses {
+			if got := p.Record.MayHaveDropped(source, 9); got != c.refuses {
 				t.Errorf("a message below the floor is refused: %v", got)
 			}
-			if p.Record.MayHaveDropped(&applied.Delivery{Source: source, Seq: 10}) {
+			if p.Record.MayHaveDropped(source, 10) {
 				t.Error("the message at the floor is refused")
 			}
 		})
@@ -46,8 +46,8 @@ func TestATrimDropsWhatHasSettledAndTheHeadSaysHowFar(t *testing.T) {
 	known, unknown := uuid.UUID{1}, uuid.UUID{2}
 	p := New(0, 1, nil)
 	p.TakeOver(Claim{Epoch: 1})
-	p.Record.Add(&applied.Delivery{Source: known, Seq: 1}, 1)
-	p.Record.Add(&applied.Delivery{Source: unknown, Seq: 1}, 1)
+	p.Record.AddValue(&applied.Origin{Stream: applied.Stream{Source: known}}, applied.Message{Seq: 1}, 1)
+	p.Record.AddValue(&applied.Origin{Stream: applied.Stream{Source: unknown}}, applied.Message{Seq: 1}, 1)
 
 	floors := &Floors{Of: map[uuid.UUID]Floor{known: {Floor: applied.Floor{Below: 7}}}}
 	if !p.Record.Trim(floors) || p.Record.Trim(floors) {
