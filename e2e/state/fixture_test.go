@@ -205,11 +205,6 @@ func TestTheStoresOfEveryReleaseOpenWhole(t *testing.T) {
 	folders, _ := filepath.Glob("../../testdata/v*")
 	e2e.Equal(t, "there are fixtures", len(folders) > 0, true)
 	for _, folder := range folders {
-		t.Run(folder+"/file", func(t *testing.T) { resumeFrom(t, copyFile(t, fixtureFile, folder, t.TempDir())) })
-		t.Run(folder+"/redis", func(t *testing.T) {
-			server := redisserver.ForTest(t, "appendonly no", "dir "+strconv.Quote(copyFile(t, fixtureDump, folder, t.TempDir())))
-			e2e.Must(t, server.Do("CONFIG", "SET", "appendonly", "yes"))
-			resumeFrom(t, server.URL())
-		})
+		onEachStore(t, folder, folder, resumeFrom)
 	}
 }

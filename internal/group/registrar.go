@@ -118,7 +118,7 @@ func (r *registrar) awaitIdle(timeout time.Duration) {
 func (r *registrar) exchange(ctx context.Context, next *View) (_ replay.Reading, taken bool, _ error) {
 	beat := replay.Heartbeat{From: r.self, Known: r.token}
 	if next != nil {
-		beat.Proposal = &replay.Proposal{Token: uuid.NewString(), View: views.Encode(*next), Members: next.memberIDs()}
+		beat.Proposal = &replay.Proposal{Token: uuid.NewString(), View: next.encode(), Members: next.memberIDs()}
 		// A worker that was evicted may only be frozen, and would take a missing view for one that the server has lost.
 		beat.Proposal.Disposable = len(next.Members) == 0 && next.Outcome == Finished && len(r.latest.get().Crashed) == 0
 	}

@@ -29,6 +29,15 @@ func revise(before *View, change func(*View) bool) *View {
 	return next
 }
 
+// encode returns the stored form. That of a view with no members lets any release found the group, and leaves it to the
+// run's entry to refuse an earlier one. So a later release whose start was refused does not lock the earlier one out.
+func (v *View) encode() []byte {
+	if len(v.Members) == 0 {
+		return journal.AsVersion1(views.Encode(*v))
+	}
+	return views.Encode(*v)
+}
+
 // clone also gives equal views the same form.
 func (v *View) clone() *View {
 	own, _ := views.Decode(views.Encode(*v)) // it has just been encoded

@@ -27,6 +27,12 @@ func endFrom(dst []byte, start int) []byte {
 	return binary.LittleEndian.AppendUint32(dst, crc32.Checksum(dst[start:], castagnoli))
 }
 
+// AsVersion1 marks a value as one that the first release can read. It changes the value in place.
+func AsVersion1(value []byte) []byte {
+	value[0] = 1
+	return End(value[:len(value)-checksumBytes])
+}
+
 // Verify checks a stored value and returns its body.
 func Verify(value []byte) ([]byte, error) {
 	end := len(value) - checksumBytes
