@@ -11,7 +11,7 @@ import (
 // A frame is a version and a kind; its sender, its link and its number there, each in
 // 8 bytes; a body; and a CRC-32C that starts from that of the group's name.
 const (
-	frameVersion  = 1
+	frameVersion  = 2
 	headerBytes   = 2 + 3*8
 	checksumBytes = 4
 )

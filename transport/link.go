@@ -10,7 +10,7 @@ import (
 
 const (
 	// partBytes is the most that a frame has of a message.
-	partBytes = 128 << 10
+	partBytes = 256 << 10
 	// A link has up to linkWork of its receiver's work on the way, and at most maxWindowTuples.
 	linkWork        = 20 * time.Millisecond
 	maxWindowTuples = 1 << 20

@@ -4,6 +4,7 @@ package field
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/core"
 )
@@ -15,6 +16,23 @@ var errOverrun = errors.New("a field runs past the end of its value")
 // AppendText adds a field for [Reader.Text].
 func AppendText[T string | []byte](dst []byte, text T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+// BeginText begins a field for [Reader.Text], whose contents the caller appends in place.
+func BeginText(dst []byte) []byte { return append(dst, 0) }
+
+// EndText ends a field whose contents begin at start. It moves them if their length needs more than a byte.
+func EndText(dst []byte, start int) []byte {
+	if length := len(dst) - start; length < 0x80 {
+		dst[start-1] = byte(length)
+		return dst
+	}
+	return endLongText(dst, start)
+}
+
+func endLongText(dst []byte, start int) []byte {
+	var length [binary.MaxVarintLen64]byte
+	return slices.Replace(dst, start-1, start, binary.AppendUvarint(length[:0], uint64(len(dst)-start))...)
 }
 
 // AppendSized adds a field for [Reader.Sized], whose contents add appends. Its
@@ -53,6 +71,20 @@ func (r *Reader) Number() uint64 {
 	}
 	r.Rest = r.Rest[n:]
 	return x
+}
+
+// Signed reads a varint.
+func (r *Reader) Signed() int64 {
+	n := r.Number()
+	return int64(n>>1) ^ -int64(n&1)
+}
+
+// Byte reads one.
+func (r *Reader) Byte() byte {
+	if one := r.Bytes(1); one != nil {
+		return one[0]
+	}
+	return 0
 }
 
 // Word reads a number of eight bytes.

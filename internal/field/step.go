@@ -1,16 +1,31 @@
 package field
 
-import "encoding/binary"
+import (
+	"encoding/binary"
 
-// A step is the difference between two numbers, which are usually times in nanoseconds. Those tend to be whole
+	"github.com/holdfast/holdfast/internal/core"
+)
+
+// AppendStamp adds a field for [Reader.StampAfter]: the steps from the last stamp's time and horizon.
+func AppendStamp(dst []byte, stamp, last core.Stamp) []byte {
+	return appendStep(appendStep(dst, int64(stamp.Time-last.Time)), int64(stamp.Horizon-last.Horizon))
+}
+
+// StampAfter reads what [AppendStamp] added.
+func (r *Reader) StampAfter(last core.Stamp) (stamp core.Stamp) {
+	stamp.Time = (last.Time + core.Time(r.step())) & core.Never
+	stamp.Horizon = (last.Horizon + core.Time(r.step())) & core.Never
+	return stamp
+}
+
+// A step is the difference between two times in nanoseconds. Those tend to be whole
 // milliseconds apart, so the lowest bit of a step says whether it counts in those.
 const millisecond = 1_000_000
 
 // hugeStep is how a step of more than 62 bits begins, which then follows as a word. It would mean zero milliseconds.
 const hugeStep = 1
 
-// AppendStep adds a field for [Reader.Step].
-func AppendStep(dst []byte, step int64) []byte {
+func appendStep(dst []byte, step int64) []byte {
 	switch whole := step / millisecond; {
 	case step == 0:
 		return append(dst, 0)
@@ -24,8 +39,7 @@ func AppendStep(dst []byte, step int64) []byte {
 
 func zigzag(x int64) uint64 { return uint64(x<<1 ^ x>>63) }
 
-// Step reads what [AppendStep] added.
-func (r *Reader) Step() int64 {
+func (r *Reader) step() int64 {
 	n := r.Number()
 	step := int64(n>>2) ^ -int64(n>>1&1)
 	switch {

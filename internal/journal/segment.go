@@ -73,8 +73,7 @@ func (w *SegmentWriter) Add(label string, trace []byte, stamp core.Stamp) {
 	}
 	w.entries = binary.AppendUvarint(w.entries, entry)
 	if entry&newStamp != 0 {
-		w.entries = field.AppendStep(w.entries, int64(stamp.Time-w.stamp.Time))
-		w.entries = field.AppendStep(w.entries, int64(stamp.Horizon-w.stamp.Horizon))
+		w.entries = field.AppendStamp(w.entries, stamp, w.stamp)
 		w.stamp = stamp
 	}
 	if entry&labelled != 0 {
@@ -112,8 +111,7 @@ func readSegment(r *field.Reader) (s Segment, err error) {
 	for len(r.Rest) > 0 {
 		entry := r.Number()
 		if entry&newStamp != 0 {
-			stamp.Time = (stamp.Time + core.Time(r.Step())) & core.Never
-			stamp.Horizon = (stamp.Horizon + core.Time(r.Step())) & core.Never
+			stamp = r.StampAfter(stamp)
 		}
 		m := Message{Payload: payloads.Bytes(entry >> entryFlagBits)}
 		if stamp.Time != 0 {

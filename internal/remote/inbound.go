@@ -26,7 +26,7 @@ type inbound struct {
 	decoder decoder
 
 	mu       sync.Mutex
-	runs     numbered[origin]
+	trees    numbered[origin]
 	verdicts []byte
 }
 
@@ -35,13 +35,14 @@ func (in *inbound) Receive(message []byte) error {
 	if !in.bolt.env.Admits(in.inlet, r.Number()) {
 		return errors.New("the sender is not a member")
 	}
-	d := &in.decoder
-	origins, err := d.decode(&r)
+	d, received := &in.decoder, in.trees.blank()
+	origins, err := d.decode(&r, received.trees)
 	if err != nil {
 		return err
 	}
+	received.trees = origins
 	in.mu.Lock()
-	first := in.runs.add(origins)
+	first := in.trees.add(received)
 	in.mu.Unlock()
 	trees := in.bolt.env.Worker.Trees
 	trees.Open(in.tags|first, d.trees)
@@ -49,7 +50,7 @@ func (in *inbound) Receive(message []byte) error {
 	for _, bad := range d.undecodable {
 		err := fmt.Errorf("a tuple from another worker does not decode as %v: %w", in.bolt.valueType, bad.err)
 		failure := &tuple.Failure{Cause: tuple.Failed, Component: in.bolt.name, Err: err}
-		trees.Lose(failure, tuple.Anchor{Root: d.trees[bad.run].Root, Edge: bad.edge})
+		trees.Lose(failure, tuple.Anchor{Root: d.trees[bad.tree].Root, Edge: bad.edge})
 	}
 	if d.batch.Len() == 0 {
 		return nil
@@ -79,7 +80,7 @@ func (in *inbound) Completed(tags []acker.Range) {
 	defer in.mu.Unlock()
 	for _, r := range tags {
 		first := r.First & worker.SeqMask
-		in.runs.settle(first, uint64(r.Len), func(*origin) {})
+		in.trees.settle(first, uint64(r.Len), func([]origin) {})
 		in.verdicts = appendCompleted(in.verdicts, first, uint64(r.Len))
 	}
 }
@@ -100,7 +101,7 @@ func (in *inbound) Failed(_ tuple.Root, tag uint64, cause error) {
 func (in *inbound) Drained(_ tuple.Root, tag uint64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.runs.settle(tag&worker.SeqMask, 1, func(*origin) {})
+	in.trees.settle(tag&worker.SeqMask, 1, func([]origin) {})
 }
 
 func (in *inbound) Origin(_ tuple.Root, tag uint64) worker.Origin {
@@ -119,20 +120,21 @@ func (in *inbound) Origin(_ tuple.Root, tag uint64) worker.Origin {
 func (in *inbound) Provenance(tags []uint64, run *worker.Run, messages []worker.Message) (n int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	first := in.runs.get(tags[0] & worker.SeqMask)
+	holding, _ := in.trees.holding(tags[0] & worker.SeqMask)
+	first := holding.get(tags[0] & worker.SeqMask)
 	if first == nil {
 		return 1
 	}
 	run.Pending = true
-	run.Source = first.source
-	run.Delivery = first.delivery
-	run.Attempt = first.Attempt
+	run.Source = first.family.Source
+	run.Delivery = first.family.Delivery
+	run.Attempt = first.family.Attempt
 	for n, tag := range tags {
-		o := in.runs.get(tag & worker.SeqMask)
-		if tag&^worker.SeqMask != in.tags || o == nil || o.family != first.family {
+		o := holding.get(tag ^ in.tags) // the tag of another owner leaves bits that no number has
+		if o == nil || o.family != first.family {
 			return n
 		}
-		messages[n] = worker.Message{Seq: o.seq, Position: o.position, Stamp: o.stamp}
+		messages[n] = o.Message
 	}
 	return len(tags)
 }

@@ -15,11 +15,12 @@ import (
 func TestAMessageLeavesOutOnlyWhatDoesNotEncodeOrDecode(t *testing.T) {
 	text, _ := codec.New[string]()
 	picky := text
-	picky.Check = func(v any) error {
+	picky.Plain = false
+	picky.Append = func(dst []byte, v any) ([]byte, error) {
 		if *v.(*string) == "unsendable" {
 			panic("it does not encode")
 		}
-		return nil
+		return text.Append(dst, v)
 	}
 	picky.Decode = func(src []byte, v any) error {
 		if string(src) == "unreadable" {
@@ -28,24 +29,27 @@ func TestAMessageLeavesOutOnlyWhatDoesNotEncodeOrDecode(t *testing.T) {
 		return text.Decode(src, v)
 	}
 	sent := new(batch.Column[string]).NewBatch()
-	for i, v := range []string{"a", "unreadable", "b", "c", "unsendable", "d"} {
-		sent.Anchors = append(sent.Anchors, tuple.Anchor{Root: 9, Edge: 1 << i})
+	from := worker.Provenances{Runs: []worker.Run{{Hi: 6, Pending: true}, {Lo: 6, Hi: 7}}}
+	roots := []tuple.Root{1, 1, 1, 2, 2, 3, 4}
+	for i, v := range []string{"a", "unreadable", "b", "c", "unsendable", "d", "ended"} {
+		sent.Anchors = append(sent.Anchors, tuple.Anchor{Root: roots[i], Edge: 1 << i})
 		sent.Values.Add(&v)
+		from.Messages = append(from.Messages, worker.Message{Position: uint64(roots[i] - 1)})
 	}
 	e := encoder{codec: picky}
-	e.begin(7)
-	for run, bounds := range [][2]int{{0, 3}, {3, 5}, {5, 6}} {
-		err := e.add(&worker.Provenance{Pending: true, Position: uint64(run)}, sent, bounds[0], bounds[1])
-		if (err != nil) != (run == 1) {
-			t.Fatalf("run %d: %v", run, err)
-		}
+	e.encode(7, sent, &from, nil)
+	if len(e.unsendable) != 1 || e.unsendable[0].Anchor != (tuple.Anchor{Root: 2, Edge: 24}) {
+		t.Fatalf("%v did not encode", e.unsendable)
+	}
+	if !slices.Equal(e.ended, []tuple.Anchor{{Root: 4, Edge: 64}}) {
+		t.Fatalf("%v had ended", e.ended)
 	}
 
 	r := field.Reader{Rest: e.message}
 	layout := r.Number()
 	d := decoder{codec: picky, batch: sent.Values.NewBatch()}
-	origins, err := d.decode(&r)
-	if err != nil || layout != 7 || len(origins) != 2 || origins[1].position != 2 {
+	origins, err := d.decode(&r, nil)
+	if err != nil || layout != 7 || len(origins) != 2 || origins[1].Position != 2 {
 		t.Fatalf("got layout %d, origins %+v and error %v", layout, origins, err)
 	}
 	if !slices.Equal(d.trees, []tuple.Anchor{{Edge: 7}, {Edge: 32}}) || len(d.undecodable) != 1 || d.undecodable[0].edge != 2 {

@@ -28,24 +28,11 @@ type outbound struct {
 
 	mu   sync.Mutex
 	link *transport.Link
-	held numbered[heldRun]
+	held numbered[heldTree]
 	acks []tuple.Anchor
 	// busy is set while the goroutine has a batch, and gone once the worker has left the group.
 	busy bool
 	gone *tuple.Failure
-}
-
-// heldRun is the edges of a run in its one tree, or else a tuple's lineage.
-type heldRun struct {
-	tuple.Anchor
-	lineage *batch.Lineage
-}
-
-func (r *heldRun) appendTo(anchors []tuple.Anchor) []tuple.Anchor {
-	if r.lineage != nil {
-		return append(anchors, r.lineage.Anchors...)
-	}
-	return append(anchors, r.Anchor)
 }
 
 func newOutbound(bolt *target, to address, queue *flow.Queue) *outbound {
@@ -90,14 +77,10 @@ func (o *outbound) send(b *batch.Batch) {
 		return
 	}
 	defer o.encoder.end()
-	runs, tuples := o.encode(b)
-	if len(runs) == 0 {
+	if !o.encode(b) {
 		return
 	}
-	o.mu.Lock()
-	o.held.add(runs)
-	o.mu.Unlock()
-	if link.Send(o.encoder.message, tuples, int(o.bolt.window.Load())) != nil {
+	if link.Send(o.encoder.message, o.encoder.tuples, int(o.bolt.window.Load())) != nil {
 		o.reset()
 	}
 }
@@ -119,34 +102,24 @@ func (o *outbound) connect() (*transport.Link, *tuple.Failure) {
 	return o.link, o.gone
 }
 
-// encode makes the message of a batch. It settles the tuples that need not or cannot be sent.
-func (o *outbound) encode(b *batch.Batch) (runs []heldRun, tuples int) {
-	trees := o.bolt.env.Worker.Trees
-	p := &o.provenances
-	trees.Look(b, p)
-	o.encoder.begin(o.bolt.layout.Load())
-	sources := p.Runs
-	for lo, hi := 0, 0; lo < b.Len(); lo = hi {
-		for sources[0].Hi <= lo {
-			sources = sources[1:]
-		}
-		from := p.Of(&sources[0], lo)
-		run := heldRun{Anchor: b.Anchors[lo], lineage: b.LineageOf(lo)}
-		for hi = lo + 1; hi < b.Len() && run.Root != 0 && b.Anchors[hi].Root == run.Root; hi++ {
-			run.Edge ^= b.Anchors[hi].Edge
-		}
-		if !from.Pending {
-			trees.Ack(run.appendTo(nil)...)
-			continue
-		}
-		if err := o.encoder.add(&from, b, lo, hi); err != nil {
-			trees.Lose(o.unsendable(err), run.appendTo(nil)...)
-			continue
-		}
-		runs = append(runs, run)
-		tuples += hi - lo
+// encode makes the message of a batch and holds its trees, or reports false if there is nothing to send.
+// It settles the tuples that need not or cannot be sent.
+func (o *outbound) encode(b *batch.Batch) bool {
+	trees, e, sent := o.bolt.env.Worker.Trees, &o.encoder, o.held.blank()
+	trees.Look(b, &o.provenances)
+	e.encode(o.bolt.layout.Load(), b, &o.provenances, sent.trees)
+	trees.Ack(e.ended...)
+	for _, tree := range e.unsendable {
+		trees.Lose(o.unsendable(tree.err), tree.appendTo(nil)...)
 	}
-	return runs, tuples
+	if len(e.sent) == 0 {
+		return false
+	}
+	sent.trees = e.sent
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.held.add(sent)
+	return true
 }
 
 // unsendable describes a tuple whose value does not encode.
@@ -172,10 +145,15 @@ func (o *outbound) Replied(body []byte, perTuple time.Duration) (err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	acks := o.acks[:0]
+	gather := func(settled []heldTree) {
+		for i := range settled {
+			acks = settled[i].appendTo(acks)
+		}
+	}
 	for r := (field.Reader{Rest: body}); len(r.Rest) > 0 && err == nil; {
 		first, count, failure, malformed := readVerdict(&r)
 		before := len(acks)
-		if malformed != nil || !o.held.settle(first, count, func(run *heldRun) { acks = run.appendTo(acks) }) {
+		if malformed != nil || !o.held.settle(first, count, gather) {
 			err = errMalformed
 		}
 		for i := before; failure != nil && i < len(acks); i++ {
@@ -203,14 +181,14 @@ func (o *outbound) reset() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var anchors []tuple.Anchor
-	o.held.each(func(run *heldRun) { anchors = run.appendTo(anchors) })
+	o.held.each(func(tree *heldTree) { anchors = tree.appendTo(anchors) })
 	failure := o.gone
 	if failure == nil {
 		failure = o.lost(transport.ErrBroken)
 	}
 	o.bolt.env.Worker.Trees.Lose(failure, anchors...)
 	o.link = nil
-	o.held = numbered[heldRun]{}
+	o.held.reset()
 }
 
 // abandon fails all that the lane has, and is still to get.
@@ -236,8 +214,8 @@ func (o *outbound) census(found func(tuple.Root)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var anchors []tuple.Anchor
-	o.held.each(func(run *heldRun) {
-		anchors = run.appendTo(anchors[:0])
+	o.held.each(func(tree *heldTree) {
+		anchors = tree.appendTo(anchors[:0])
 		for _, a := range anchors {
 			found(a.Root)
 		}

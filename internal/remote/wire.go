@@ -5,10 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/journal"
 	"github.com/holdfast/holdfast/internal/telemetry"
@@ -16,16 +13,29 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// A message is the sender's layout, and then runs. A run is its flags; a family, if that
-// differs from the last run's; the steps from the last run's number and position; a stamp
-// and traces, if it has them; the number of its tuples; and each one's edge and value.
+// A message is the sender's layout, the shape of its values, and then trees. A tree is consecutive tuples with one root.
+// It begins with a byte that has these flags, and above them the step from the last tree's sequence number. The parts that
+// the flags announce follow in this order, and then each tuple's edge, and its packed value as a text.
 const (
-	hasFamily = 1 << iota
-	hasStamp
+	// newFamily announces a family. Without it, the last tree's repeats.
+	newFamily = 1 << iota
+	// oddPosition announces the difference between the position and [expectedPosition].
+	oddPosition
+	// newStamp announces the steps from the last tree's event time and horizon.
+	newStamp
 	hasTraces
-	replayable
+	// manyTuples announces the number of tuples, which is otherwise one.
+	manyTuples
+	treeFlagBits = iota
+
+	// longStep stands in the first byte for a step that comes right after it.
+	longStep = 1<<(8-treeFlagBits) - 1
+)
+
+// The flags of a family.
+const (
+	replayable = 1 << iota
 	several
-	hasPartition
 )
 
 // A tuple that crosses takes one in spanShare of the spans that its trace has left.
@@ -33,47 +43,102 @@ const spanShare = 8
 
 var errMalformed = errors.New("the frame is malformed")
 
-// family is what consecutive runs tend to have in common.
-type family struct {
-	worker.Attempt
-	source   uuid.UUID
-	delivery uint64
-}
-
-// origin is a run's provenance, as its receiver keeps it.
+// origin is a tree's provenance, as its receiver keeps it.
 type origin struct {
-	*family
-	seq, position uint64
-	stamp         core.Stamp
+	// family is what consecutive trees tend to have in common. It is pending, and has no bounds.
+	family *worker.Run
+	worker.Message
 }
 
-// appendRun adds all of a run but its tuples. Last is the one before it, or zero.
-func appendRun(dst []byte, from, last *worker.Provenance, traces []batch.Trace, tuples int) []byte {
-	sameFamily := last.Pending && from.Source == last.Source && from.ID == last.ID && from.Attempt == last.Attempt
-	flags := bit(!sameFamily, hasFamily) | bit(from.Stamp != core.Stamp{}, hasStamp) | bit(traces != nil, hasTraces) |
-		bit(from.Replayable, replayable) | bit(from.Several, several) | bit(from.Partition != "", hasPartition)
-	dst = append(dst, flags)
-	if flags&hasFamily != 0 {
-		dst = append(dst, from.Source[:]...)
-		dst = binary.LittleEndian.AppendUint64(dst, from.ID)
-		dst = field.AppendText(dst, from.Component)
-		dst = field.AppendText(dst, from.Label)
-		dst = field.AppendText(dst, from.FailedIn)
-		dst = binary.AppendUvarint(dst, uint64(from.Number))
-		if flags&hasPartition != 0 {
-			dst = field.AppendText(dst, from.Partition)
-		}
+func sameFamily(run, last *worker.Run) bool {
+	return last != nil && run.Source == last.Source && run.Delivery == last.Delivery && run.Attempt == last.Attempt
+}
+
+// expectedPosition is right for an input with no positions, and for one whose positions count its messages.
+func expectedPosition(last, seqStep uint64) uint64 {
+	if last == 0 {
+		return 0
 	}
-	dst = binary.AppendUvarint(dst, from.Seq-last.Seq)
-	dst = binary.AppendUvarint(dst, from.Position-last.Position)
-	if flags&hasStamp != 0 {
-		dst = binary.AppendUvarint(dst, uint64(from.Time))
-		dst = binary.AppendUvarint(dst, uint64(from.Horizon))
+	return last + seqStep
+}
+
+// appendTree adds all of a tree but its tuples. Family is nil if it repeats, and last is zero for the first tree.
+func appendTree(dst []byte, family *worker.Run, m, last *worker.Message, traces []batch.Trace, tuples int) []byte {
+	step := m.Seq - last.Seq
+	surprise := m.Position - expectedPosition(last.Position, step)
+	flags := bit(family != nil, newFamily) | bit(surprise != 0, oddPosition) | bit(m.Stamp != last.Stamp, newStamp) |
+		bit(traces != nil, hasTraces) | bit(tuples > 1, manyTuples)
+	dst = append(dst, byte(min(step, longStep))<<treeFlagBits|flags)
+	if step >= longStep {
+		dst = binary.AppendVarint(dst, int64(step))
+	}
+	if family != nil {
+		dst = appendFamily(dst, family)
+	}
+	if surprise != 0 {
+		dst = binary.AppendVarint(dst, int64(surprise))
+	}
+	if flags&newStamp != 0 {
+		dst = field.AppendStamp(dst, m.Stamp, last.Stamp)
 	}
 	if traces != nil {
 		dst = appendTraces(dst, traces)
 	}
-	return binary.AppendUvarint(dst, uint64(tuples))
+	if tuples > 1 {
+		dst = binary.AppendUvarint(dst, uint64(tuples))
+	}
+	return dst
+}
+
+// readTree is the reverse of appendTree. It turns the origin of the last tree into that of the next.
+func readTree(r *field.Reader, o *origin) (traces []batch.Trace, tuples uint64) {
+	flags := r.Byte()
+	step := uint64(flags >> treeFlagBits)
+	if step == longStep {
+		step = uint64(r.Signed())
+	}
+	o.Seq += step
+	o.Position = expectedPosition(o.Position, step)
+	if flags&newFamily != 0 {
+		o.family = readFamily(r)
+	}
+	if flags&oddPosition != 0 {
+		o.Position += uint64(r.Signed())
+	}
+	if flags&newStamp != 0 {
+		o.Stamp = r.StampAfter(o.Stamp)
+	}
+	if flags&hasTraces != 0 {
+		traces = readTraces(r)
+	}
+	if flags&manyTuples != 0 {
+		return traces, r.Number()
+	}
+	return traces, 1
+}
+
+func appendFamily(dst []byte, run *worker.Run) []byte {
+	dst = append(dst, bit(run.Replayable, replayable)|bit(run.Several, several))
+	dst = append(dst, run.Source[:]...)
+	dst = binary.LittleEndian.AppendUint64(dst, run.Delivery)
+	for _, text := range [...]string{run.Component, run.Label, run.Partition, run.FailedIn} {
+		dst = field.AppendText(dst, text)
+	}
+	return binary.AppendUvarint(dst, uint64(run.Number))
+}
+
+func readFamily(r *field.Reader) *worker.Run {
+	flags := r.Byte()
+	run := &worker.Run{Pending: true}
+	run.Replayable = flags&replayable != 0
+	run.Several = flags&several != 0
+	copy(run.Source[:], r.Bytes(uint64(len(run.Source))))
+	run.Delivery = r.Word()
+	for _, text := range [...]*string{&run.Component, &run.Label, &run.Partition, &run.FailedIn} {
+		*text = string(r.Text())
+	}
+	run.Number = int(r.Number())
+	return run
 }
 
 func bit(set bool, flag byte) byte {
@@ -81,35 +146,6 @@ func bit(set bool, flag byte) byte {
 		return flag
 	}
 	return 0
-}
-
-// readRun is the reverse of appendRun.
-func readRun(r *field.Reader, last origin) (o origin, traces []batch.Trace, tuples uint64) {
-	flags := r.Number()
-	o.family = last.family
-	if flags&hasFamily != 0 || o.family == nil {
-		o.family = new(family)
-		copy(o.source[:], r.Bytes(uint64(len(o.source))))
-		o.delivery = r.Word()
-		o.Component = string(r.Text())
-		o.Label = string(r.Text())
-		o.FailedIn = string(r.Text())
-		o.Number = int(r.Number())
-		if flags&hasPartition != 0 {
-			o.Partition = string(r.Text())
-		}
-		o.Replayable = flags&replayable != 0
-		o.Several = flags&several != 0
-	}
-	o.seq = last.seq + r.Number()
-	o.position = last.position + r.Number()
-	if flags&hasStamp != 0 {
-		o.stamp = core.Stamp{Time: r.Time(), Horizon: r.Time()}
-	}
-	if flags&hasTraces != 0 {
-		traces = readTraces(r)
-	}
-	return o, traces, r.Number()
 }
 
 func appendTraces(dst []byte, traces []batch.Trace) []byte {
@@ -143,7 +179,7 @@ func readTraces(r *field.Reader) (traces []batch.Trace) {
 	return traces
 }
 
-// A reply is verdicts. Each is the number of a run, and how many from there on have
+// A reply is verdicts. Each is the number of a tree, and how many from there on have
 // completed, or else zero and how that one has failed.
 var failures = journal.NewFormat[journal.Failure]()
 
