@@ -138,9 +138,7 @@ func (o *outbound) lost(cause error) *tuple.Failure {
 // Replied implements [transport.Sending].
 func (o *outbound) Replied(body []byte, perTuple time.Duration) (err error) {
 	o.queue.SetPace(perTuple)
-	if !o.bolt.local.Load() {
-		o.bolt.queue.SetPace(perTuple)
-	}
+	o.bolt.notePace(perTuple, len(body) > 0)
 	trees := o.bolt.env.Worker.Trees
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
@@ -53,6 +54,18 @@ type target struct {
 	local  atomic.Bool
 	layout atomic.Uint64
 	window atomic.Int64
+}
+
+// notePace hears the pace of the bolt on another worker, and whether that has just settled tuples. The senders here
+// size their batches by the pace of this worker's tasks, which never measure one if all the keys belong elsewhere.
+func (t *target) notePace(perTuple time.Duration, measured bool) {
+	if !t.local.Load() {
+		t.queue.SetPace(perTuple)
+		return
+	}
+	if queued, _ := t.queue.Size(); measured && queued == 0 {
+		t.queue.Observe(1, perTuple, 0)
+	}
 }
 
 // Router is the ways into one bolt from this worker, and from others to its tasks here.
