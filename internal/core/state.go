@@ -91,7 +91,7 @@ type Upkeep struct {
 	EvictAfter time.Duration
 	// Passivates says whether the cells have anything to do when they leave memory.
 	Passivates bool
-	// Watched says that the user's code can tell which cells are active, so as many should be as there is room for.
+	// Watched says that the user's code can tell which cells are active, so they stay active for as long as there is room.
 	Watched bool
 	// Schema describes the stored cells, for the manifest.
 	Schema map[string]string

@@ -92,7 +92,7 @@ func (l *logic) Upkeep() core.Upkeep {
 		VisitEvery: l.definition.Tick,
 		EvictAfter: l.definition.EvictAfter,
 		Passivates: l.OnPassivate != nil,
-		Watched:    l.OnActivate != nil || l.OnPassivate != nil,
+		Watched:    l.OnActivate != nil || l.OnPassivate != nil || l.definition.EvictAfter > 0,
 		Schema:     l.keys.Schema(stateful.Keyed, l.codec.Schema),
 	}
 }

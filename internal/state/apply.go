@@ -38,18 +38,19 @@ func (a *applier) prefetch(n int, at func(i int) (value any, stamp core.Stamp)) 
 		}
 		return nil
 	})
+	a.cache.ahead.Flush()
 	_ = a.cache.read() // it ends the run if it fails
 }
 
-// want has the next read take the pages that the cells of a place need.
+// want prepares for the use of the cells of a place.
 func (a *applier) want(place *core.Place) {
 	p := a.held.of(place.Hash)
-	if p == nil || p.Cells.Pages.Whole() {
+	if p == nil {
 		return
 	}
 	for i := range place.Cells {
 		if a.cache.recent.find(place, i) == nil {
-			p.Cells.Want(a.logic.Name(i))
+			p.Cells.Expect(a.logic.Name(i), &a.cache.ahead)
 		}
 	}
 }
@@ -92,6 +93,7 @@ func (a *applier) apply(ctx context.Context, run *worker.Run, i int, trace *batc
 		}
 		if trace != nil {
 			c.noteTraced(trace)
+			a.cache.memory.Use(c.entry, c.Now) // the traces go with the entry
 		}
 		a.targets[i] = c.entry.Cell()
 	}
@@ -111,7 +113,7 @@ func (a *applier) use(p *owned, place *core.Place, cell int) error {
 	if err != nil {
 		return err
 	}
-	if touched {
+	if touched && e.Kept() {
 		a.cache.memory.Use(e, a.call.Now)
 	}
 	a.cache.recent.add(place, cell, e)

@@ -9,8 +9,14 @@ import (
 	"github.com/holdfast/holdfast/internal/state/table"
 )
 
-// readAheadBytes is the memory that the pages take which are read together before they are needed.
-const readAheadBytes = 2 << 20
+const (
+	// readAheadBytes is the memory that the pages take which are read together before they are needed.
+	readAheadBytes = 2 << 20
+	// A prefetch for pages in memory pays if they take more than cachedBytes, and
+	// a cell has no more than mostTuplesPerCell in a commit.
+	cachedBytes       = 2 << 20
+	mostTuplesPerCell = 4
+)
 
 // cache brings one task's cells and pages into memory, and takes them out.
 type cache struct {
@@ -24,6 +30,7 @@ type cache struct {
 	gathered *gathered
 	memory   table.Memory
 	recent   recent
+	ahead    table.Lookahead
 }
 
 // activate returns the entry of a cell, which is ready for a call and is in the next commit.
@@ -39,9 +46,13 @@ func (c *cache) activate(p *owned, name string) (_ *table.Entry, touched bool, _
 	if e.Cell() == nil {
 		cell, err := c.logic.Open(&c.call.Call, e.Key(), body)
 		if err != nil {
+			e.ReleaseIfIdle()
 			return nil, false, err
 		}
 		e.Activate(cell)
+		if c.upkeep.Watched {
+			c.memory.Keep(e)
+		}
 	}
 	if e.Dirty() {
 		return e, false, nil
@@ -49,6 +60,11 @@ func (c *cache) activate(p *owned, name string) (_ *table.Entry, touched bool, _
 	p.Cells.Touch(e)
 	c.gathered.cells++
 	return e, true, nil
+}
+
+// prefetchPays reports whether the next tuples may need pages that are only in the store, or will likely wait for main memory.
+func (c *cache) prefetchPays() bool {
+	return !c.held.whole() || c.gathered.cells*mostTuplesPerCell >= c.gathered.calls && c.pageBytes() > cachedBytes
 }
 
 // read reads the pages that are wanted, with one call to the store for each
@@ -86,7 +102,7 @@ func (c *cache) readSwept() error {
 		return nil
 	}
 	for _, p := range c.held.list {
-		if p.Cells.Dirty() {
+		if p.Cells.Changed() {
 			p.Cells.Log.WantSwept()
 		}
 	}
@@ -122,7 +138,7 @@ func (c *cache) pageBytes() (bytes int) {
 // evict makes room, and lets go of idle cells. No commit may be under way, or the
 // store might not have the pages yet. It returns when it must be called again.
 func (c *cache) evict() (next core.Time) {
-	room := table.RoomFor(int64(c.room()), c.upkeep.Watched)
+	room := int64(c.room() / 2) // the rest is for pages, where a cell takes far less
 	next = c.memory.Evict(room, core.Time(c.upkeep.EvictAfter), c.call.Now, c.release)
 	if bytes := c.pageBytes(); bytes > c.pageRoom() {
 		part := float64(c.pageRoom()) / float64(bytes)
@@ -134,12 +150,18 @@ func (c *cache) evict() (next core.Time) {
 }
 
 // releaseEmptied drops the cells that the store has deleted, unless they have been used again.
-func (c *cache) releaseEmptied(emptied []*table.Entry) {
-	for _, e := range emptied {
-		if !e.Dirty() {
+func (c *cache) releaseEmptied(p *owned, names []string) {
+	for _, name := range names {
+		if e := p.Cells.Emptied(name); e != nil {
 			c.release(e)
 		}
 	}
+}
+
+// save saves a cell that has had its call, while the processor's cache still has it.
+func (c *cache) save(p *owned, e *table.Entry) {
+	c.recent.forget()
+	p.Cells.Save(e)
 }
 
 func (c *cache) release(e *table.Entry) {

@@ -77,7 +77,7 @@ func (c *committer) collect() *round {
 			cells += w.Saved
 			bytes += w.Bytes
 		} else {
-			c.cache.releaseEmptied(w.Emptied)
+			c.cache.releaseEmptied(p, w.Emptied)
 		}
 		r.addMarks(p, above)
 	}
@@ -158,7 +158,7 @@ func (c *committer) conclude(w *write) {
 		if revised {
 			config.Revised()
 		}
-		c.cache.releaseEmptied(w.Emptied)
+		c.cache.releaseEmptied(p, w.Emptied)
 	case errors.Is(w.err, replay.ErrRolledBack) && !w.Restore:
 		c.env.warn("the store has lost writes that it had confirmed, and they are being written again")
 		p.RolledBack()

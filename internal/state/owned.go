@@ -157,7 +157,6 @@ func (p *owned) restorableCopy(env *env, now core.Time) journal.Copy {
 		return kept
 	}
 	index := p.Index
-	w.Emptied = nil // so the copy does not keep the partition's cells in memory
 	kept.Restore = func(ctx context.Context, stored journal.History) error {
 		err := restore(ctx, kept.Log, index, w, stored)
 		env.reportLoss(err)

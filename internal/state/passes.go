@@ -38,7 +38,7 @@ func (v *visitor) preloadPartition(p *owned) {
 			return
 		}
 		for _, key := range some {
-			p.Cells.Want(key)
+			p.Cells.Expect(key, &v.cache.ahead)
 		}
 		if v.cache.read() != nil {
 			return
@@ -127,8 +127,12 @@ func (v *visitor) eachOf(p *owned, do func(*owned, string) error) error {
 			if !v.makeRoom() {
 				return nil
 			}
+			v.call.entry = nil
 			if err := do(p, name); err != nil {
 				return err
+			}
+			if v.call.entry != nil {
+				v.cache.save(p, v.call.entry)
 			}
 		}
 	}

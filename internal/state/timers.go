@@ -14,6 +14,7 @@ const timerRetry = time.Second
 // fireAll moves the watermarks on to a mark, and fires the timers that are due, unless the outboxes are congested.
 func (v *visitor) fireAll(mark *source.Mark) {
 	congested := v.held.congested()
+	v.cache.recent.forget()
 	for _, p := range v.held.list {
 		p.Advance(mark.Time, mark.HeldBy)
 		p.Cells.Advance(core.Timers{core.EventClock: p.Watermark(), core.ProcessingClock: v.call.Now})
@@ -52,6 +53,7 @@ func (v *visitor) fire(p *owned, clock core.Clock) {
 			continue
 		}
 		timers.Done(clock, t)
+		v.cache.save(p, t.Entry)
 	}
 }
 
@@ -61,6 +63,7 @@ func (v *visitor) endTimers(p *owned, clock core.Clock, end func(core.Cell) erro
 	timers.Retry(clock, core.Never)
 	var until core.Timers
 	until[clock] = core.Never
+	v.cache.recent.forget()
 	p.Cells.Advance(until)
 	for v.makeRoom() {
 		t, found := v.takeTimer(p, clock)
@@ -72,6 +75,7 @@ func (v *visitor) endTimers(p *owned, clock core.Clock, end func(core.Cell) erro
 			return err
 		}
 		timers.Done(clock, t)
+		v.cache.save(p, t.Entry)
 	}
 	return nil
 }

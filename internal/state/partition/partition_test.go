@@ -169,6 +169,9 @@ func (o *owner) activate(key string) (*table.Entry, error) {
 	}
 	if e.Cell() == nil {
 		e.Activate(&text{value: string(body)})
+		if key < "e" {
+			o.memory.Keep(e)
+		}
 	}
 	return e, nil
 }
@@ -186,7 +189,7 @@ func (o *owner) set(key, value string) (old string) {
 }
 
 func (o *owner) evict(room int) {
-	o.memory.Evict(table.RoomFor(int64(room), true), 0, 1, (*table.Entry).Release)
+	o.memory.Evict(int64(room), 0, 1, (*table.Entry).Release)
 	o.p.EvictPages(room)
 }
 
@@ -213,8 +216,8 @@ func (o *owner) write() (bool, error) {
 		must(o.t, err)
 	}
 	o.p.Confirmed(w, o.now, o.now)
-	for _, e := range w.Emptied {
-		e.Release()
+	for _, name := range w.Emptied {
+		o.p.Cells.Emptied(name).Release()
 	}
 	return true, nil
 }

@@ -50,10 +50,8 @@ func (p *Partition) collect(kind replay.Write, now core.Time) (*Write, error) {
 		p.Record.Unsave()
 		w.Puts = append(w.Puts, p.unread...)
 	}
-	err := core.Protect(func() (err error) {
-		w.Collected, err = p.Cells.Collect(&w.Write, p.head.History.Revision+1, w.synced)
-		return err
-	})
+	var err error
+	w.Collected, err = p.Cells.Collect(&w.Write, p.head.History.Revision+1, w.synced)
 	if err != nil {
 		return nil, fmt.Errorf("a key's state cannot be stored: %w", err)
 	}

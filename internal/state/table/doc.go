@@ -8,7 +8,8 @@
 //
 // A cell at rest is a record: some bytes in a page, with no pointer and no timer of its own. A page has the cells
 // whose names hash to one range, and knows when the first of them is due. It is the unit of reading and of eviction.
-// A cell that is in use also has an [Entry], with the typed form that calls can change. A commit saves that as a record.
+// A cell that is in use also has an [Entry], with the typed form that calls can change. A commit saves that as a record,
+// and releases the entry unless a [Memory] keeps it.
 //
 // # In the store
 //

@@ -41,6 +41,16 @@ func (e *Entry) Activate(cell core.Cell) { e.cell = cell }
 // Dirty reports whether the next write must look at the cell.
 func (e *Entry) Dirty() bool { return e.dirty }
 
+// Kept reports whether a [Memory] keeps the cell active.
+func (e *Entry) Kept() bool { return e.bytes > 0 }
+
+// ReleaseIfIdle releases the entry, unless it is dirty or kept.
+func (e *Entry) ReleaseIfIdle() {
+	if !e.dirty && !e.Kept() {
+		e.Release()
+	}
+}
+
 // Release ends the use of a cell that is not dirty. If its timer is queued, its entry stays until that has fired.
 func (e *Entry) Release() {
 	es := e.entries

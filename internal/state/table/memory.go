@@ -15,11 +15,12 @@ const (
 
 func weight(name string, bodyBytes int) int { return entryBytes + len(name) + 2*bodyBytes }
 
-// Memory lists the entries that one task has, of all its tables, in the order
-// of their use. The zero Memory is empty.
+// Memory lists the cells that one task keeps active from one commit to the next, of all its tables, in the
+// order of their use. Any other is released as soon as it has been saved, while it is still in the
+// processor's cache. The zero Memory is empty.
 type Memory struct {
 	newest, oldest *Entry
-	bytes, entries int64
+	bytes          int64
 }
 
 // Bytes returns about how much memory the entries take, with their cells.
@@ -36,9 +37,9 @@ func (m *Memory) Entries() iter.Seq[*Entry] {
 	}
 }
 
-// Use makes an active entry the last to be evicted.
+// Use keeps an active cell, as the last to be evicted.
 func (m *Memory) Use(e *Entry, now core.Time) {
-	bytes := int(e.bytes)
+	bytes := max(int(e.bytes), weight(e.key, 0))
 	m.remove(e)
 	e.used = now
 	e.older = m.newest
@@ -48,32 +49,18 @@ func (m *Memory) Use(e *Entry, now core.Time) {
 	} else {
 		m.oldest = e
 	}
-	m.entries++
 	m.resize(e, bytes)
-}
-
-// Room is how many entries a task may have, and how many bytes they may take.
-type Room struct{ Entries, Bytes int64 }
-
-// RoomFor returns the part of a task's memory that is for entries. The rest is for pages, where a cell takes
-// far less. Watched cells get most of it, and large ones half, since it takes long to activate them again.
-func RoomFor(bytes int64, watched bool) Room {
-	if watched {
-		return Room{Entries: bytes / entryBytes, Bytes: bytes / 4 * 3}
-	}
-	return Room{Entries: bytes / 8 / entryBytes, Bytes: bytes / 2}
 }
 
 // Evict offers cells that are not dirty to evict, which may release them, the least recently used first. It goes on
 // while the cells take more than room, or have been idle for idleAfter, unless that is zero. It returns when the next
 // cell will have been idle for that long, or [core.Never].
-func (m *Memory) Evict(room Room, idleAfter, now core.Time, evict func(*Entry)) (next core.Time) {
+func (m *Memory) Evict(room int64, idleAfter, now core.Time, evict func(*Entry)) (next core.Time) {
 	for e := m.oldest; e != nil; {
-		fit := m.entries <= room.Entries && m.bytes <= room.Bytes
-		if fit && idleAfter == 0 {
+		if m.bytes <= room && idleAfter == 0 {
 			break
 		}
-		if fit && e.used+idleAfter > now {
+		if m.bytes <= room && e.used+idleAfter > now {
 			return e.used + idleAfter
 		}
 		newer := e.newer
@@ -85,9 +72,9 @@ func (m *Memory) Evict(room Room, idleAfter, now core.Time, evict func(*Entry)) 
 	return core.Never
 }
 
-// add makes an entry the first to be evicted, unless it is in the list already. Its cell's stored form has a size.
-func (m *Memory) add(e *Entry, bodyBytes int) {
-	if e.bytes > 0 {
+// Keep keeps an active cell, as the first to be evicted, unless it is kept already.
+func (m *Memory) Keep(e *Entry) {
+	if e.Kept() {
 		return
 	}
 	e.newer = m.oldest
@@ -97,8 +84,7 @@ func (m *Memory) add(e *Entry, bodyBytes int) {
 	} else {
 		m.newest = e
 	}
-	m.entries++
-	m.resize(e, weight(e.key, bodyBytes))
+	m.resize(e, weight(e.key, 0))
 }
 
 func (m *Memory) resize(e *Entry, bytes int) {
@@ -108,7 +94,7 @@ func (m *Memory) resize(e *Entry, bytes int) {
 }
 
 func (m *Memory) remove(e *Entry) {
-	if e.bytes == 0 {
+	if !e.Kept() {
 		return
 	}
 	if e.newer != nil {
@@ -123,6 +109,5 @@ func (m *Memory) remove(e *Entry) {
 	}
 	e.newer = nil
 	e.older = nil
-	m.entries--
 	m.resize(e, 0)
 }

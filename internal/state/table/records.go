@@ -44,13 +44,18 @@ func (s *records) all() iter.Seq[record] {
 // tag returns the bits of a hash that a slot has. They are not those that choose the page or the first slot.
 func (s *records) tag(hash uint64) uint32 { return uint32(hash) << 10 &^ s.offsetMask }
 
+// home returns the first slot in which a hash is looked for.
+func (s *records) home(hash uint64) int {
+	return int(uint64(uint32(hash)) * uint64(len(s.slots)) >> 32)
+}
+
 // find returns the record with a name and its slot. If there is none, it returns the slot where it belongs.
 func (s *records) find(hash uint64, name string) (_ record, slot int) {
 	if len(s.slots) == 0 {
 		return nil, 0
 	}
 	tag := s.tag(hash)
-	for slot = int(uint64(uint32(hash)) * uint64(len(s.slots)) >> 32); s.slots[slot] != 0; {
+	for slot = s.home(hash); s.slots[slot] != 0; {
 		if found := s.slots[slot]; found&^s.offsetMask == tag {
 			rest := record(s.data[found&s.offsetMask-1:])
 			if rest.name() == name {
@@ -63,6 +68,19 @@ func (s *records) find(hash uint64, name string) (_ record, slot int) {
 		}
 	}
 	return nil, slot
+}
+
+// likelyOffset returns the offset of a record that may have a hash, or else that of the last byte. It reads no record.
+func (s *records) likelyOffset(hash uint64) int {
+	for _, found := range s.slots[s.home(hash):] {
+		if found == 0 {
+			break
+		}
+		if found&^s.offsetMask == s.tag(hash) {
+			return int(found&s.offsetMask) - 1
+		}
+	}
+	return len(s.data) - 1
 }
 
 // put adds a copy of a record, in place of any with its name. It reports false, and does nothing, if that says the same.

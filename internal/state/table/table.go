@@ -9,9 +9,6 @@ import (
 	"github.com/holdfast/holdfast/replay"
 )
 
-// keptBodyBytes is the largest buffer for bodies that a table keeps from one write to the next.
-const keptBodyBytes = 64 << 10
-
 // Table is the cells of one partition.
 type Table struct {
 	Pages  Pages
@@ -19,11 +16,9 @@ type Table struct {
 	Timers Timers
 
 	entries entries
-	dirty   []*Entry
+	changes changes
 	// imported has the keys of the entries of version 1 that the next write deletes.
 	imported []string
-	// body is a buffer.
-	body []byte
 }
 
 // New returns an empty table that may take about some bytes of memory.
@@ -34,6 +29,7 @@ func New(room int) *Table {
 	t.Log = Log{pages: &t.Pages, limits: limits}
 	t.entries = entries{pages: &t.Pages, maxSpare: limits.queued}
 	t.Timers = Timers{entries: &t.entries, maxQueued: limits.queued}
+	t.changes = changes{entries: &t.entries, timers: &t.Timers, log: &t.Log}
 	return t
 }
 
@@ -50,12 +46,12 @@ func (t *Table) Detach() {
 // Entries yields the entries in no order.
 func (t *Table) Entries() iter.Seq[*Entry] { return t.entries.index.all() }
 
-// Want has the next read take the page of a cell, if only the store can tell what that cell is.
-func (t *Table) Want(name string) {
+// Expect prepares for the use of a cell. If only the store can tell what that is, the next read takes its page.
+func (t *Table) Expect(name string, ahead *Lookahead) {
 	hash := hashOf(name)
 	p := t.Pages.of(hash)
-	if p.complete || p.wanted {
-		p.used = true
+	ahead.add(p, hash)
+	if t.Pages.Whole() || p.complete || p.wanted {
 		return
 	}
 	if e := t.entries.index.find(hash, name); e != nil && e.cell != nil {
@@ -93,28 +89,44 @@ func (t *Table) Entry(name string) (e *Entry, body []byte) {
 	if e.stored && r != nil {
 		body = r.body()
 	}
-	t.entries.memory.add(e, len(body))
 	return e, body
 }
 
 // Touch notes that an active cell which is not dirty is about to change.
 func (t *Table) Touch(e *Entry) {
 	e.dirty = true
-	t.dirty = append(t.dirty, e)
+	t.changes.dirty = append(t.changes.dirty, e)
 }
 
-// Dirty reports whether any cell is.
-func (t *Table) Dirty() bool { return len(t.dirty) > 0 }
+// Changed reports whether the next write may have any cells.
+func (t *Table) Changed() bool { return len(t.changes.dirty) > 0 || t.Log.segment != nil }
 
 // Schedule notes when an active cell is due.
 func (t *Table) Schedule(e *Entry) { t.Timers.set(e, e.cell.Due()) }
 
-// Advance lets the timers be taken that are due by some times, also those that tuples have set since the last write.
+// Advance lets the timers be taken that are due by some times, also those that tuples have
+// set since the last write. It saves the dirty cells that are not due, and may release their entries.
 func (t *Table) Advance(until core.Timers) {
 	t.Timers.until = until
-	for _, e := range t.dirty {
-		t.Schedule(e)
+	if t.changes.saveAll(true) != nil { // Collect comes upon the same error
+		for _, e := range t.changes.dirty {
+			if e.dirty {
+				t.Schedule(e)
+			}
+		}
 	}
+}
+
+// Save saves a cell ahead of the next write, if it is dirty and is not due. It may release its entry.
+func (t *Table) Save(e *Entry) { t.changes.saveOne(e) }
+
+// Emptied returns the entry of a cell if it is kept and still has nothing, or else nil.
+// It can be released once the store has confirmed the write that has emptied it.
+func (t *Table) Emptied(name string) *Entry {
+	if e := t.entries.index.find(hashOf(name), name); e != nil && e.Kept() && !e.stored && !e.dirty {
+		return e
+	}
+	return nil
 }
 
 // Import takes in a cell that version 1 of the format has stored as an entry of its own. The next write
@@ -136,32 +148,12 @@ func (t *Table) Import(stored replay.Entry) error {
 	return nil
 }
 
-// Collected is what [Table.Collect] has found besides the puts and deletes.
-type Collected struct {
-	// Emptied are the cells that have nothing left. Once the store has confirmed the
-	// write, they can be released, unless they are dirty again.
-	Emptied []*Entry
-	// Saved counts the cells that were dirty, and Bytes is their size.
-	Saved, Bytes int
-}
-
 // Collect adds the dirty cells to the write of a revision, and makes them clean. A cell whose bytes have not changed is
-// left out. A write that restores makes up for all after the revision synced. It calls the user's code, which may panic.
+// left out. A write that restores makes up for all after the revision synced.
 func (t *Table) Collect(w *replay.Write, revision, synced uint64) (found Collected, err error) {
-	found.Saved = len(t.dirty)
-	for _, e := range t.dirty {
-		if err := t.save(e); err != nil {
-			return found, err
-		}
-		found.Bytes += len(t.body)
-		if !e.stored {
-			found.Emptied = append(found.Emptied, e)
-		}
-	}
-	clear(t.dirty)
-	t.dirty = t.dirty[:0]
-	if cap(t.body) > keptBodyBytes {
-		t.body = nil
+	found, err = t.changes.take()
+	if err != nil {
+		return found, err
 	}
 	t.Timers.shed()
 
@@ -176,26 +168,6 @@ func (t *Table) Collect(w *replay.Write, revision, synced uint64) (found Collect
 		t.Log.collect(w, revision)
 	}
 	return found, nil
-}
-
-// save makes a record of a dirty cell.
-func (t *Table) save(e *Entry) (err error) {
-	e.dirty = false
-	t.body, err = e.cell.Append(t.body[:0])
-	if err != nil {
-		return err
-	}
-	t.Schedule(e)
-	stored, timed := len(t.body) > 0, e.due != core.Timers{}
-	if stored || e.stored {
-		t.Log.add(t.entries.pageOf(e), e.hash, journal.Cell{Key: e.key, Due: e.due, Body: t.body})
-	}
-	t.Log.head.Cells += count(stored) - count(e.stored)
-	t.Log.head.Timers += count(timed) - count(e.timed)
-	e.stored = stored
-	e.timed = timed
-	t.entries.memory.resize(e, weight(e.key, len(t.body)))
-	return nil
 }
 
 func count(is bool) int64 {

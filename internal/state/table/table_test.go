@@ -121,13 +121,15 @@ func (k *task) commit() {
 		k.store[put.Key] = put.Value
 		k.bytesWritten += len(put.Value)
 	}
-	for _, e := range found.Emptied {
-		e.Release()
+	for _, name := range found.Emptied {
+		if e := k.Emptied(name); e != nil {
+			e.Release()
+		}
 	}
 }
 
 func (k *task) evict(room int) {
-	k.memory.Evict(RoomFor(int64(room), false), 0, 1, (*Entry).Release)
+	k.memory.Evict(int64(room), 0, 1, (*Entry).Release)
 	k.Pages.Evict(room, k.revision, nil)
 }
 
@@ -173,7 +175,7 @@ func (m model) change(t *rapid.T, k *task, name string) {
 	if *cell != m[name] {
 		t.Fatalf("cell %s is %v, want %v", name, *cell, m[name])
 	}
-	*cell = alarm{text: strings.Repeat("x", rapid.SampledFrom([]int{0, 1, 1, 2, 40, 200}).Draw(t, "length"))}
+	*cell = alarm{text: strings.Repeat("x", rapid.SampledFrom([]int{0, 1, 1, 2, 40, 600}).Draw(t, "length"))}
 	delete(m, name)
 	if cell.text != "" {
 		cell.at = core.Time(rapid.IntRange(0, 30).Draw(t, "at"))
@@ -195,6 +197,9 @@ func (m model) fire(t *rapid.T, k *task, until core.Time) {
 		m.change(t, k, timer.Entry.Key())
 		k.Schedule(timer.Entry)
 		k.Timers.Done(clock, timer)
+		if rapid.Bool().Draw(t, "save") {
+			k.Save(timer.Entry)
+		}
 	}
 }
 
@@ -203,6 +208,11 @@ func (m model) check(t *rapid.T, k *task) {
 	first, timers := m.earliest()
 	if head := k.Log.Head(); head.Cells != int64(len(m)) || head.Timers != timers || k.Timers.Oldest(clock) > first {
 		t.Fatalf("the head is %+v and the oldest timer at %d, want %v", head, k.Timers.Oldest(clock), m)
+	}
+	for e := range k.Entries() {
+		if !e.Kept() && e.queued == (core.Timers{}) {
+			t.Fatalf("cell %s has an entry for nothing", e.Key())
+		}
 	}
 	var sums totals
 	entries := k.Log.Head().NextSegment - k.Log.Head().FirstSegment + uint64(count(k.Log.Head().HasDirectory))
@@ -279,18 +289,17 @@ func TestACellHasNoTimerUntilItIsDue(t *testing.T) {
 
 func TestEvictionTakesTheCleanCellsThatWereUsedLongestAgo(t *testing.T) {
 	const one = entryBytes + 1
-	all := Room{Entries: 4, Bytes: 4 * one}
+	const all = 4 * one
 	for name, c := range map[string]struct {
-		room      Room
+		room      int64
 		idleAfter core.Time
 		dirty     string
 		evicted   string
 		next      core.Time
 	}{
 		"all fit":             {room: all, next: core.Never},
-		"two fit":             {room: Room{4, 2 * one}, evicted: "12", next: core.Never},
-		"three are allowed":   {room: Room{3, 4 * one}, evicted: "1", next: core.Never},
-		"the oldest is dirty": {room: Room{4, 2 * one}, dirty: "1", evicted: "23", next: core.Never},
+		"two fit":             {room: 2 * one, evicted: "12", next: core.Never},
+		"the oldest is dirty": {room: 2 * one, dirty: "1", evicted: "23", next: core.Never},
 		"two are idle":        {room: all, idleAfter: 3, evicted: "12", next: 6},
 		"all are idle":        {room: all, idleAfter: 1, evicted: "1234", next: core.Never},
 	} {
@@ -308,8 +317,8 @@ func TestEvictionTakesTheCleanCellsThatWereUsedLongestAgo(t *testing.T) {
 				evicted = append(evicted, e.Key()...)
 				e.Release()
 			})
-			if string(evicted) != c.evicted || next != c.next || k.memory.entries != int64(4-len(evicted)) {
-				t.Errorf("evicted %s, next at %d, with %d left", evicted, next, k.memory.entries)
+			if string(evicted) != c.evicted || next != c.next || k.memory.Bytes() != int64(4-len(evicted))*one {
+				t.Errorf("evicted %s, next at %d, with %d bytes left", evicted, next, k.memory.Bytes())
 			}
 		})
 	}

@@ -136,24 +136,21 @@ func (t *Timers) shed() {
 		}
 		for _, timer := range q.heap {
 			if e := timer.Entry; e.queued[clock] == timer.at {
-				t.unqueue(clock, e)
+				e.queued[clock] = 0
 				t.entries.pages.lowerDue(t.entries.pageOf(e), clock, e.due[clock])
+				e.ReleaseIfIdle()
 			}
 		}
 		q.heap = nil
 	}
 }
 
-// unqueue leaves an entry to be evicted like any other.
-func (t *Timers) unqueue(clock core.Clock, e *Entry) {
-	e.queued[clock] = 0
-	t.entries.memory.add(e, 0)
-}
-
-// Done ends a timer, and notes the next of its cell.
+// Done ends a timer, and notes the next of its cell. It releases the entry if that is then idle.
 func (t *Timers) Done(clock core.Clock, done Timer) {
-	t.unqueue(clock, done.Entry)
-	t.set(done.Entry, done.Entry.due)
+	e := done.Entry
+	e.queued[clock] = 0
+	t.set(e, e.due)
+	e.ReleaseIfIdle()
 }
 
 // Failed sets a timer aside. All that are aside come back with the first Retry at or after retryAt.
