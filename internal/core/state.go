@@ -63,7 +63,7 @@ type Logic interface {
 	Locate(c *Call, value any) *Place
 	// Name returns the name of one of the cells of the value that was located last. It is valid until the next call.
 	Name(cell int) string
-	// Apply changes the cells of the value that was located last. If it fails or panics, it leaves them as they were.
+	// Apply changes the cells that Locate has found for a value at the same times. If it fails or panics, it leaves them as they were.
 	Apply(c *Call, value any, cells []Cell) error
 	// Open activates a cell: a new one if stored is nil. It keeps neither the name nor the bytes.
 	Open(c *Call, name string, stored []byte) (Cell, error)

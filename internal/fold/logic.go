@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/spare"
 	"github.com/holdfast/holdfast/internal/stateful"
 )
 
@@ -42,13 +43,13 @@ type logic struct {
 	keys    *stateful.Keys
 	accs    accumulators
 	windows windows
-	// place is that of the value that was located last.
+	// place is that of the value that was located or applied last.
 	place place
 	// undo is nil if a function that panics cannot leave an accumulator half changed.
 	undo *undoer
 	// inPlace says that nothing can fail once the user's Add has returned.
 	inPlace bool
-	spare   stateful.Spares[cell]
+	spare   spare.Stack[cell]
 
 	emit Emit
 	// early, if set, is the time between results that are not final.
@@ -96,6 +97,7 @@ func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outp
 	if !accs.codec.Plain && d.Kind != stateful.Join { // a join only appends, which changes nothing that is there
 		l.undo = new(undoer)
 	}
+	l.spare.Limit = stateful.SpareCells
 	l.inPlace = l.undo == nil && accs.codec.Check == nil
 	return l, l.validate(spec, run, out)
 }
@@ -139,11 +141,7 @@ func (l *logic) newCell() *cell {
 func (l *logic) Locate(call *core.Call, value any) *core.Place {
 	l.key(value, l.keys.Current)
 	l.keys.Locate(&l.place.Place)
-	at := call.Now
-	if l.windows.clock == core.EventClock {
-		at = call.Time
-	}
-	l.place.move(&l.windows, at)
+	l.place.move(&l.windows, call)
 	return &l.place.Place
 }
 
@@ -152,6 +150,7 @@ func (l *logic) Name(cell int) string {
 }
 
 func (l *logic) Apply(call *core.Call, value any, cells []core.Cell) error {
+	l.place.move(&l.windows, call)
 	if l.windows.clock == core.EventClock {
 		if l.place.at == 0 {
 			return errUntimed

@@ -52,22 +52,33 @@ type place struct {
 	ranges [2]window.Range
 	// lateFrom is the lowest horizon at which the value is late.
 	lateFrom core.Time
-	// On a grid, all the times from spanFrom up to spanTo have the same cells and ranges.
+	// All the times from spanFrom up to spanTo have the same cells and ranges.
 	spanFrom, spanTo core.Time
 	// buffer holds the name of a grid's cell.
 	buffer []byte
 }
 
-// move gives the place a time.
-func (p *place) move(w *windows, at core.Time) {
-	p.at = at
+// move gives the place the time of a call.
+func (p *place) move(w *windows, call *core.Call) {
+	p.at = call.Time
+	if w.clock != core.EventClock {
+		p.at = call.Now
+	}
+	if p.at < p.spanFrom || p.at >= p.spanTo {
+		p.leaveSpan(w)
+	}
+}
+
+func (p *place) leaveSpan(w *windows) {
 	switch {
-	case p.spanFrom <= at && at < p.spanTo:
 	case w.sessions():
-		p.ranges[0] = window.Range{First: int64(at), Last: int64(at) + w.gap}
-		p.lateFrom = at + 1 // a session could take any value, so one is late as soon as it is behind the horizon
+		p.ranges[0] = window.Range{First: int64(p.at), Last: int64(p.at) + w.gap}
+		p.lateFrom = p.at + 1 // a session could take any value, so one is late as soon as it is behind the horizon
+		p.spanFrom, p.spanTo = p.at, p.at+1
 	case w.onGrid():
 		p.moveOnGrid(w.grid)
+	default:
+		p.spanTo = core.Never
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/spare"
 	"github.com/holdfast/holdfast/internal/stateful"
 )
 
@@ -36,7 +37,7 @@ type logic struct {
 
 	// place is that of the value that was located last.
 	place core.Place
-	spare stateful.Spares[cell]
+	spare spare.Stack[cell]
 	// encoded is the value that the last call has left, unless its type is plain.
 	encoded []byte
 
@@ -47,6 +48,7 @@ type logic struct {
 func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outputs) (_ core.Logic, err error) {
 	l := &logic{Handler: *d.Bind(out), definition: d, timed: run.Timed != "" && run.Untimed == ""}
 	l.place.Cells = 1
+	l.spare.Limit = stateful.SpareCells
 	if err := l.validate(spec); err != nil {
 		return nil, err
 	}

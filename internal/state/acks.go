@@ -13,10 +13,17 @@ type heldAcks struct {
 	next, inFlight []tuple.Anchor
 }
 
+// add merges consecutive acks of a tree, as those of a line's words are.
 func (h *heldAcks) add(acks []tuple.Anchor) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.next = append(h.next, acks...)
+	for _, ack := range acks {
+		if last := len(h.next) - 1; last >= 0 && h.next[last].Root == ack.Root {
+			h.next[last].Edge ^= ack.Edge
+		} else {
+			h.next = append(h.next, ack)
+		}
+	}
 }
 
 // beginCommit returns the acks that a commit covers. They are valid until endCommit.

@@ -1,122 +1,191 @@
 package state
 
 import (
-	"context"
 	"errors"
 
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/worker"
 )
 
 // ErrElsewhere is the error of a tuple whose partition is not ready for it here. It must be rerouted.
 var ErrElsewhere = errors.New("the partition of the key is moving between workers")
 
-// applier applies tuples to the cells of one task.
+var errSeveralRoots = core.Permanent(errors.New(
+	"the tuple is anchored to several messages, and a replay of one of them could not be recognised: " +
+		"declare the bolt AtLeastOnce, or join with a stateful bolt"))
+
+// applier applies tuples to the cells of one task, once they have been located.
 type applier struct {
-	logic core.Logic
+	logic       core.Logic
+	atLeastOnce bool
 
 	call     *call
-	held     *holdings
 	cache    *cache
 	gathered *gathered
 	replays  *replays
+	located  locator
 
-	// targets has the cells of the tuple at hand.
-	targets [2]core.Cell
-	// run is that of the last tuple, and fresh says that its tuples need no check.
-	run   *worker.Run
-	fresh bool
+	// runs are those of the batch in hand that have not been passed.
+	runs []worker.Run
+	// opened says that the first of them has been opened, and fresh that its tuples need no check.
+	opened, fresh bool
+	// trace is that of the tuple at hand, if it has one.
+	trace *batch.Trace
+	// cells has the cells of the tuple at hand.
+	cells [2]core.Cell
 }
 
-func (a *applier) prefetch(n int, at func(i int) (value any, stamp core.Stamp)) {
-	_ = core.Protect(func() error { // a key that panics does so again in its own call
-		for i := range n {
-			value, stamp := at(i)
-			a.call.Stamp = stamp
-			a.want(a.logic.Locate(&a.call.Call, value))
+// begin comes before the tuples of a batch.
+func (a *applier) begin(b *batch.Batch, from *worker.Provenances) {
+	a.runs = from.Runs
+	a.opened = false
+	a.located.locateAll(b, from)
+}
+
+// applyAll applies tuples as a [loop.Func] does. One with a trace comes alone.
+func (a *applier) applyAll(s *loop.State, trace *batch.Trace) error {
+	a.call.retract()
+	a.call.Context = s.Context
+	a.trace = trace
+	s.BeginBulk()
+	defer s.EndBulk()
+	for {
+		var err error
+		switch run := a.runOf(s.Index); {
+		case !run.Pending: // a stray, whose message may have settled and left the record
+		case run.Several && !a.atLeastOnce:
+			err = errSeveralRoots
+		case a.fresh:
+			err = a.applyFresh(s, run.Hi)
+		default:
+			err = a.applyChecked(s.Index)
 		}
-		return nil
-	})
-	a.cache.ahead.Flush()
-	_ = a.cache.read() // it ends the run if it fails
-}
-
-// want prepares for the use of the cells of a place.
-func (a *applier) want(place *core.Place) {
-	p := a.held.of(place.Hash)
-	if p == nil {
-		return
-	}
-	for i := range place.Cells {
-		if a.cache.recent.find(place, i) == nil {
-			p.Cells.Expect(a.logic.Name(i), &a.cache.ahead)
+		if err != nil || !s.More() {
+			return err
 		}
+		s.Index++
 	}
 }
 
-func (a *applier) apply(ctx context.Context, run *worker.Run, i int, trace *batch.Trace) error {
-	if run != a.run {
-		a.run = run
+// runOf returns the run of tuple i, which it has opened if it is pending.
+func (a *applier) runOf(i int) *worker.Run {
+	for a.runs[0].Hi <= i {
+		a.runs = a.runs[1:]
+		a.opened = false
+	}
+	run := &a.runs[0]
+	if run.Pending && !a.opened {
 		a.fresh = a.replays.open(run)
+		a.opened = true
 	}
-	value, stamp := a.replays.batch.Values.At(i), a.replays.messages[i].Stamp
-	c := a.call
-	c.retract()
-	c.Context = ctx
-	c.Stamp = stamp
-	place := a.logic.Locate(&c.Call, value)
-	p := a.held.of(place.Hash)
-	if p == nil {
-		return ErrElsewhere
-	}
-	a.gathered.calls++
+	return run
+}
 
-	identity := a.replays.identify(i, place.Hash)
-	if !a.fresh {
-		switch a.replays.check(p, i, identity) {
-		case toSkip:
+// applyFresh applies tuples of which none is a repeat, before index hi. It leaves the loop at the last that it has begun.
+func (a *applier) applyFresh(s *loop.State, hi int) error {
+	lo, applied := s.Index, s.Index
+	defer func() { a.record(lo, applied) }()
+	for {
+		i := s.Index
+		if err := a.identify(i); err != nil {
+			return err
+		}
+		if err := a.apply(i); err != nil {
+			return err
+		}
+		applied = i + 1
+		if applied == hi || !s.More() {
 			return nil
-		case toWait:
-			return ErrElsewhere
-		case toApply:
 		}
+		s.Index++
 	}
+}
 
-	c.partition = p
-	for i := range place.Cells {
-		c.entry = a.cache.recent.find(place, i)
-		if c.entry == nil {
-			if err := a.use(p, place, i); err != nil {
-				return err
-			}
-		}
-		if trace != nil {
-			c.noteTraced(trace)
-			a.cache.memory.Use(c.entry, c.Now) // the traces go with the entry
-		}
-		a.targets[i] = c.entry.Cell()
-	}
-	c.Horizon = max(c.Horizon, p.Watermark())
-	if err := a.logic.Apply(&c.Call, value, a.targets[:place.Cells]); err != nil {
+// applyChecked applies tuple i, unless it is a repeat.
+func (a *applier) applyChecked(i int) error {
+	if err := a.identify(i); err != nil {
 		return err
 	}
-	c.succeed()
-	p.Applied(stamp.Time, c.Now)
-	a.replays.add(i, []*owned{p}, []uint64{identity})
+	switch a.replays.check(a.located.partitions[i], i, a.located.hashes[i]) {
+	case toSkip:
+		a.gathered.calls++
+		return nil
+	case toWait:
+		return ErrElsewhere
+	case toApply:
+	}
+	err := a.apply(i)
+	if err == nil {
+		a.record(i, i+1)
+	}
+	return err
+}
+
+// identify puts the hash by which tuple i is recorded in place of that of its key. It fails if the key is not this task's.
+func (a *applier) identify(i int) error {
+	l := &a.located
+	if l.targets[i][0] == noTarget {
+		l.locate(i)
+		l.fetch()
+	}
+	if l.partitions[i] == nil {
+		return ErrElsewhere
+	}
+	l.hashes[i] = a.replays.identify(i, l.hashes[i])
 	return nil
 }
 
-// use makes one of the cells of a place that of the call.
-func (a *applier) use(p *owned, place *core.Place, cell int) error {
-	e, touched, err := a.cache.activate(p, a.logic.Name(cell))
+// record notes that the tuples from index lo up to hi have been applied.
+func (a *applier) record(lo, hi int) {
+	a.replays.add(lo, a.located.partitions[lo:hi], a.located.hashes[lo:hi])
+	a.gathered.calls += hi - lo
+}
+
+// apply applies tuple i. If that fails or panics, it leaves nothing behind.
+func (a *applier) apply(i int) error {
+	c, l := a.call, &a.located
+	p := l.partitions[i]
+	c.partition = p
+	c.Time = l.messages[i].Time
+	c.Horizon = max(l.messages[i].Horizon, p.Watermark())
+	cells := a.cells[:0]
+	for _, number := range &l.targets[i] {
+		if number == noTarget {
+			break
+		}
+		t := &a.cache.targets.list[number]
+		if t.cell == nil || a.trace != nil {
+			if err := a.activate(p, t); err != nil {
+				return err
+			}
+		}
+		c.entry = t.entry
+		cells = append(cells, t.cell)
+	}
+	if err := a.logic.Apply(&c.Call, l.values.At(i), cells); err != nil {
+		return err
+	}
+	c.succeed()
+	p.Applied(l.messages[i].Time, c.Now)
+	return nil
+}
+
+// activate gives a target its cell, and notes the trace of the tuple at hand there.
+func (a *applier) activate(p *owned, t *target) error {
+	e, err := a.cache.activate(p, a.cache.targets.name(t))
 	if err != nil {
 		return err
 	}
-	if touched && e.Kept() {
+	t.entry = e
+	t.cell = e.Cell()
+	if e.Kept() || a.trace != nil { // the traces go with the entry
 		a.cache.memory.Use(e, a.call.Now)
 	}
-	a.cache.recent.add(place, cell, e)
-	a.call.entry = e
+	if a.trace != nil {
+		a.call.entry = e
+		a.call.noteTraced(a.trace)
+	}
 	return nil
 }

@@ -9,14 +9,8 @@ import (
 	"github.com/holdfast/holdfast/internal/state/table"
 )
 
-const (
-	// readAheadBytes is the memory that the pages take which are read together before they are needed.
-	readAheadBytes = 2 << 20
-	// A prefetch for pages in memory pays if they take more than cachedBytes, and
-	// a cell has no more than mostTuplesPerCell in a commit.
-	cachedBytes       = 2 << 20
-	mostTuplesPerCell = 4
-)
+// readAheadBytes is the memory that the pages take which are read together before they are needed.
+const readAheadBytes = 2 << 20
 
 // cache brings one task's cells and pages into memory, and takes them out.
 type cache struct {
@@ -29,17 +23,15 @@ type cache struct {
 	held     *holdings
 	gathered *gathered
 	memory   table.Memory
-	recent   recent
-	ahead    table.Lookahead
+	targets  targets
 }
 
 // activate returns the entry of a cell, which is ready for a call and is in the next commit.
-// It reports whether the cell was not in that commit before.
-func (c *cache) activate(p *owned, name string) (_ *table.Entry, touched bool, _ error) {
+func (c *cache) activate(p *owned, name string) (*table.Entry, error) {
 	e, body := p.Cells.Entry(name)
 	if e == nil {
 		if err := c.read(); err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		e, body = p.Cells.Entry(name)
 	}
@@ -47,24 +39,18 @@ func (c *cache) activate(p *owned, name string) (_ *table.Entry, touched bool, _
 		cell, err := c.logic.Open(&c.call.Call, e.Key(), body)
 		if err != nil {
 			e.ReleaseIfIdle()
-			return nil, false, err
+			return nil, err
 		}
 		e.Activate(cell)
 		if c.upkeep.Watched {
 			c.memory.Keep(e)
 		}
 	}
-	if e.Dirty() {
-		return e, false, nil
+	if !e.Dirty() {
+		p.Cells.Touch(e)
+		c.gathered.cells++
 	}
-	p.Cells.Touch(e)
-	c.gathered.cells++
-	return e, true, nil
-}
-
-// prefetchPays reports whether the next tuples may need pages that are only in the store, or will likely wait for main memory.
-func (c *cache) prefetchPays() bool {
-	return !c.held.whole() || c.gathered.cells*mostTuplesPerCell >= c.gathered.calls && c.pageBytes() > cachedBytes
+	return e, nil
 }
 
 // read reads the pages that are wanted, with one call to the store for each
@@ -160,7 +146,7 @@ func (c *cache) releaseEmptied(p *owned, names []string) {
 
 // save saves a cell that has had its call, while the processor's cache still has it.
 func (c *cache) save(p *owned, e *table.Entry) {
-	c.recent.forget()
+	c.targets.forget()
 	p.Cells.Save(e)
 }
 
@@ -174,6 +160,7 @@ func (c *cache) release(e *table.Entry) {
 
 // drop lets go of all the cells of a partition that is being removed.
 func (c *cache) drop(p *owned) {
+	c.targets.forget()
 	for e := range p.Cells.Entries() {
 		c.passivate(e)
 		delete(c.call.traces, e)

@@ -61,7 +61,7 @@ func (c *committer) start() bool {
 // collect takes all that has changed. It returns nil if that cannot be stored, which ends the run.
 func (c *committer) collect() *round {
 	c.call.retract()
-	c.cache.recent.forget()
+	c.cache.targets.forget()
 	r := &round{done: make(chan struct{})}
 	above := *c.signals.mark.Load()
 	cells, bytes := 0, 0

@@ -9,9 +9,10 @@
 // What is emitted stays in the partition's outbox, which is the input of an
 // ordinary source with positions, until that source's cursor has passed it.
 //
-// The decisions are in two pure packages: table has the cells in memory, with their timers and their eviction, and
+// The decisions are in two pure packages: table has the cells, with their timers, their stored form and their eviction, and
 // partition has what a write carries and what is kept against a rollback. This package carries them out. A share is made of:
 //
+//	locator    finds the cells of a batch's tuples
 //	applier    applies tuples
 //	replays    recognises the tuples that have been applied before, and records the others
 //	talks      asks the other tasks about replays, and answers them
@@ -22,5 +23,5 @@
 //
 // A share and all its parts belong to the goroutine of its task. The engine's goroutines call the [Bolt], which
 // reaches the tasks only through signals and orders. A commit's writes have goroutines of
-// their own, which touch nothing but their round. Only the type owned calls the store.
+// their own, which touch nothing but their round. Only owned.go and load.go call the store.
 package state

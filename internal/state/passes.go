@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/state/table"
 )
 
 // This file has the visitor's passes over many cells. They commit along the way, so what they gather stays bounded.
@@ -33,12 +34,13 @@ func (v *visitor) preloadPartition(p *owned) {
 		v.cache.memory.Use(v.call.entry, v.call.Now)
 		return cell.Create(&v.call.Call)
 	}
+	var ahead table.Lookahead
 	for some := range slices.Chunk(keys, preloadedPerRead) {
 		if !v.makeRoom() {
 			return
 		}
 		for _, key := range some {
-			p.Cells.Expect(key, &v.cache.ahead)
+			p.Cells.Expect(key, &ahead)
 		}
 		if v.cache.read() != nil {
 			return

@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
+	"github.com/holdfast/holdfast/internal/loop"
 	"github.com/holdfast/holdfast/internal/state/table"
 	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/internal/wake"
@@ -28,8 +29,8 @@ type Host interface {
 	Failed(warning string, err error)
 }
 
-// Share is the partitions of one task, to whose goroutine it belongs. For each batch the task calls Begin, perhaps
-// Prefetch, Apply for each tuple, and Hold. Between batches it calls Rest, and at the end Quiesce.
+// Share is the partitions of one task, to whose goroutine it belongs. For each batch the task calls
+// Begin, Apply and Hold. Between batches it calls Rest, and at the end Quiesce.
 type Share struct {
 	// Wake is raised when Rest has something to do.
 	Wake wake.Signal
@@ -68,7 +69,9 @@ func newShare(env *env, signals *signals, ask func(applied.Question)) *Share {
 	s.call = call{env: env, gathered: &s.gathered, traces: map[*table.Entry][]batch.Trace{}}
 	s.chores = chores{signals: signals, held: &s.held, onTrim: s.replays.trimmed}
 	s.cache = cache{env: env, health: &s.health, call: &s.call, held: &s.held, gathered: &s.gathered}
-	s.tuples = applier{call: &s.call, held: &s.held, cache: &s.cache, gathered: &s.gathered, replays: &s.replays}
+	s.tuples = applier{call: &s.call, cache: &s.cache, gathered: &s.gathered, replays: &s.replays}
+	s.tuples.atLeastOnce = env.settings.AtLeastOnce
+	s.tuples.located = locator{call: &s.call, held: &s.held, cache: &s.cache}
 	s.commits = committer{
 		env: env, signals: signals, health: &s.health, call: &s.call, held: &s.held, cache: &s.cache,
 		gathered: &s.gathered, onEnd: s.committed, fenced: map[int][]journal.Copy{},
@@ -83,6 +86,7 @@ func newShare(env *env, signals *signals, ask func(applied.Question)) *Share {
 // Attach gives the share its task and its logic, before the state is opened. Identity is as in [core.State].
 func (s *Share) Attach(host Host, logic core.Logic, identity func(value any) uint64) {
 	s.tuples.logic = logic
+	s.tuples.located.logic = logic
 	s.replays.identity = identity
 	s.cache.host = host
 	s.cache.logic = logic
@@ -90,25 +94,18 @@ func (s *Share) Attach(host Host, logic core.Logic, identity func(value any) uin
 	s.visits.host = host
 }
 
-// Begin comes before a batch of tuples. It reports whether any
-// of them may need a cell that is not in memory, so that a Prefetch would pay.
-func (s *Share) Begin(b *batch.Batch, from *worker.Provenances) (lacking bool) {
+// Begin comes before a batch of tuples. It finds their cells, and reads those that are only in the store.
+func (s *Share) Begin(b *batch.Batch, from *worker.Provenances) {
 	s.obey()
 	s.replays.begin(b, from)
 	s.call.tick()
-	s.tuples.run = nil
-	return !s.held.whole()
+	s.tuples.begin(b, from)
 }
 
-// Prefetch reads the cells that n tuples will need, with one call to the store for each partition.
-func (s *Share) Prefetch(n int, at func(i int) (value any, stamp core.Stamp)) {
-	s.tuples.prefetch(n, at)
-}
-
-// Apply applies tuple i of the batch, which is in a pending run, unless it is a repeat. If it fails or
-// panics, it leaves nothing behind. The trace is nil unless the tuple has one.
-func (s *Share) Apply(ctx context.Context, run *worker.Run, i int, trace *batch.Trace) error {
-	return s.tuples.apply(ctx, run, i, trace)
+// Apply applies tuples of the batch as a [loop.Func] does, but for repeats. A tuple that
+// fails or panics leaves nothing behind. The trace is nil unless the first tuple has one.
+func (s *Share) Apply(tuples *loop.State, trace *batch.Trace) error {
+	return s.tuples.applyAll(tuples, trace)
 }
 
 // Hold keeps acks until the commit that covers their tuples.
@@ -230,7 +227,6 @@ func (s *Share) install(p *owned) {
 	s.call.Now = max(s.call.tick(), p.WrittenAt())
 	s.held.add(p)
 	p.Cells.Attach(&s.cache.memory)
-	s.cache.recent.forget()
 }
 
 func (s *Share) committed(succeeded bool) {

@@ -14,7 +14,7 @@ const timerRetry = time.Second
 // fireAll moves the watermarks on to a mark, and fires the timers that are due, unless the outboxes are congested.
 func (v *visitor) fireAll(mark *source.Mark) {
 	congested := v.held.congested()
-	v.cache.recent.forget()
+	v.cache.targets.forget()
 	for _, p := range v.held.list {
 		p.Advance(mark.Time, mark.HeldBy)
 		p.Cells.Advance(core.Timers{core.EventClock: p.Watermark(), core.ProcessingClock: v.call.Now})
@@ -63,7 +63,7 @@ func (v *visitor) endTimers(p *owned, clock core.Clock, end func(core.Cell) erro
 	timers.Retry(clock, core.Never)
 	var until core.Timers
 	until[clock] = core.Never
-	v.cache.recent.forget()
+	v.cache.targets.forget()
 	p.Cells.Advance(until)
 	for v.makeRoom() {
 		t, found := v.takeTimer(p, clock)

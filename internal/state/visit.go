@@ -37,7 +37,7 @@ func (v *visitor) visit(p *owned, key string, do func(core.Cell) error) error {
 	return v.host.Call(func(ctx context.Context) error {
 		c.Context = ctx
 		c.Stamp = p.Stamp()
-		e, _, err := v.cache.activate(p, key)
+		e, err := v.cache.activate(p, key)
 		if err != nil {
 			return err
 		}

@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 )
 
+// SpareCells is how many cells a task keeps for reuse. It is about as many as one commit has.
+const SpareCells = 1 << 16
+
 const (
 	defaultMemoryBytes = 256 << 20
 	// maxOverlap is how many sliding windows a value may be in.

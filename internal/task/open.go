@@ -168,7 +168,7 @@ func (b *Bolt) openShare(share *state.Share, spec core.State, above core.Circums
 	if err != nil {
 		return err
 	}
-	f := newStateForm(t, share, spec.AtLeastOnce)
+	f := newStateForm(t, share)
 	f.reroute = b.router.Reroute
 	share.Attach(f, logic, spec.Identity)
 	t.form = f

@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/spare"
 )
 
 // Entry is a cell that is in use: it is active, or its timer is queued. After its release it is reused for another.
@@ -64,9 +65,7 @@ func (e *Entry) Release() {
 	}
 	es.index.remove(e)
 	*e = Entry{}
-	if len(es.spare) < es.maxSpare {
-		es.spare = append(es.spare, e)
-	}
+	es.spare.Put(e)
 }
 
 // entries is the entries of one table.
@@ -75,18 +74,13 @@ type entries struct {
 	pages *Pages
 	// memory is nil until the table has been given to a task.
 	memory *Memory
-	// spare has up to maxSpare entries that have been released.
-	spare    []*Entry
-	maxSpare int
+	spare  spare.Stack[Entry]
 }
 
 // add makes the entry of a cell, given its page and its record, which is nil if it has none.
 func (es *entries) add(hash uint64, name string, p *page, r record) *Entry {
-	var e *Entry
-	if last := len(es.spare) - 1; last >= 0 {
-		e = es.spare[last]
-		es.spare = es.spare[:last]
-	} else {
+	e := es.spare.Take()
+	if e == nil {
 		e = new(Entry)
 	}
 	e.entries = es

@@ -9,15 +9,17 @@ const lookaheadCells = 64
 // each step is taken for many cells in one short loop, so the processor waits for all of them at once.
 // The zero Lookahead is empty.
 type Lookahead struct {
-	pages  [lookaheadCells]*page
-	hashes [lookaheadCells]uint64
-	count  int
+	indexes [lookaheadCells]*index
+	pages   [lookaheadCells]*page
+	hashes  [lookaheadCells]uint64
+	count   int
 	// sum takes what is read, or the compiler would leave the reads out.
 	sum uint64
 }
 
 // add adds a cell, and reads ahead if there are enough.
-func (l *Lookahead) add(p *page, hash uint64) {
+func (l *Lookahead) add(x *index, p *page, hash uint64) {
+	l.indexes[l.count] = x
 	l.pages[l.count] = p
 	l.hashes[l.count] = hash
 	l.count++
@@ -29,8 +31,11 @@ func (l *Lookahead) add(p *page, hash uint64) {
 // Flush reads ahead for the cells that have been added, and forgets them.
 func (l *Lookahead) Flush() {
 	pages, sum := l.pages[:l.count], l.sum
-	for _, p := range pages {
+	for i, p := range pages {
 		sum += uint64(len(p.slots)) + p.last
+		if x := l.indexes[i]; len(x.slots) > 0 {
+			sum += x.slots[l.hashes[i]&x.mask()].hash
+		}
 	}
 	for i, p := range pages {
 		if len(p.slots) > 0 {
@@ -47,6 +52,7 @@ func (l *Lookahead) Flush() {
 		}
 	}
 	clear(pages)
+	clear(l.indexes[:l.count])
 	l.count = 0
 	l.sum = sum
 }
@@ -63,7 +69,7 @@ func (l *Lookahead) addEntries(entries []*Entry) {
 	}
 	for _, e := range entries {
 		if e.dirty {
-			l.add(e.page, e.hash)
+			l.add(&e.entries.index, e.page, e.hash)
 		}
 	}
 	l.Flush()

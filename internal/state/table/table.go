@@ -27,7 +27,8 @@ func New(room int) *Table {
 	limits := limitsFor(room)
 	t.Pages.reset(newPage(0, math.MaxUint64))
 	t.Log = Log{pages: &t.Pages, limits: limits}
-	t.entries = entries{pages: &t.Pages, maxSpare: limits.queued}
+	t.entries = entries{pages: &t.Pages}
+	t.entries.spare.Limit = limits.queued
 	t.Timers = Timers{entries: &t.entries, maxQueued: limits.queued}
 	t.changes = changes{entries: &t.entries, timers: &t.Timers, log: &t.Log}
 	return t
@@ -50,7 +51,7 @@ func (t *Table) Entries() iter.Seq[*Entry] { return t.entries.index.all() }
 func (t *Table) Expect(name string, ahead *Lookahead) {
 	hash := hashOf(name)
 	p := t.Pages.of(hash)
-	ahead.add(p, hash)
+	ahead.add(&t.entries.index, p, hash)
 	if t.Pages.Whole() || p.complete || p.wanted {
 		return
 	}
