@@ -153,9 +153,9 @@ func TestAWorkerKeepsItsLeaseThroughAPlannedFailover(t *testing.T) {
 	must(t, former.FailOver())
 	address.MoveTo(promoted)
 	pausedAddress.MoveTo(promoted)
+	// A worker that has noticed the failover writes nothing until it hears from the other, so a timer ends the pause.
+	time.AfterFunc(1500*time.Millisecond, resume)
 	running.submit(t, "after the failover")
-	time.Sleep(1500 * time.Millisecond) // the length of the pause
-	resume()
 
 	awaitTraffic(t, running, paused)
 	must(t, redisserver.Await(func() bool { return len(promoted.Client.PubSubShardChannels(t.Context(), "*").Val()) == 2 }))
