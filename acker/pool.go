@@ -40,6 +40,8 @@ type Config struct {
 	Failed func(root tuple.Root, tag uint64, cause error)
 	// Drained, if set, hears that a failed tree is no longer tracked.
 	Drained func(root tuple.Root, tag uint64)
+	// Rejected, if set, takes the place of Failed and Drained for a tree that [Pool.Reject] ends.
+	Rejected func(root tuple.Root, tag uint64, cause error)
 	// Census, if set, is asked before trees time out. It calls found for each
 	// tree that has a tuple somewhere, which extends that tree's deadline.
 	Census func(found func(tuple.Root))
@@ -82,7 +84,9 @@ func NewPool(config Config) *Pool {
 // Open starts one tree for each anchor, tagged firstTag, firstTag+1 and so on.
 // On entry Edge is the XOR of the tree's first edges, and Open fills in Root.
 func (p *Pool) Open(firstTag uint64, trees []tuple.Anchor) {
-	s := &p.shards[int(p.turn.Add(1)%uint32(len(p.shards)))]
+	// The turn passes for each group of trees, so that single ones which are opened in a row are acked with one lock.
+	turn := p.turn.Add(uint32(min(len(trees), groupSlots))) / groupSlots
+	s := &p.shards[int(turn%uint32(len(p.shards)))]
 	deadline := p.deadline()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -155,6 +159,28 @@ func (p *Pool) Fail(root tuple.Root, cause error) {
 	p.fail(s, root, cause)
 }
 
+// Reject fails a tree and applies the ack of the tuple that failed, if that is the last of a pending tree.
+// Such a failure leaves no tuple to be skipped. Otherwise Reject does nothing, and reports false.
+func (p *Pool) Reject(ack tuple.Anchor, cause error) (ended bool) {
+	s := p.lock(ack.Root)
+	defer s.mu.Unlock()
+	g, slot := s.ledger.find(ack.Root), slotOf(ack.Root)
+	if g == nil || g.state(slot) != Pending || g.edges[slot] != ack.Edge {
+		return false
+	}
+	tag, _ := s.ledger.Forget(ack.Root)
+	s.stats.Failed++
+	if p.config.Rejected != nil {
+		p.config.Rejected(ack.Root, tag, cause)
+		return true
+	}
+	p.config.Failed(ack.Root, tag, cause)
+	if p.config.Drained != nil {
+		p.config.Drained(ack.Root, tag)
+	}
+	return true
+}
+
 // FailAll fails every tree whose tag is chosen.
 func (p *Pool) FailAll(chosen func(tag uint64) bool, cause error) {
 	p.each(func(s *shard) {
@@ -223,8 +249,8 @@ func (p *Pool) Tags(anchors []tuple.Anchor, tags []uint64, visit func(lo, hi int
 // false, there is no need to look for tuples that could be skipped.
 func (p *Pool) Failing() bool { return p.failed.Load() > 0 }
 
-// Failures returns how many trees have failed so far. For as long as that stays the
-// same, no tree that a later Lookup found pending has failed.
+// Failures returns how many trees have failed with tuples out. For as long as that stays the
+// same, no tree that a later Lookup found pending has failed and still has a tuple.
 func (p *Pool) Failures() uint64 { return p.failures.Load() }
 
 // Len returns the number of trees that are tracked.

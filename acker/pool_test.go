@@ -128,3 +128,25 @@ func TestAFailedTreeIsTrackedUntilItsTuplesAreBack(t *testing.T) {
 		}
 	})
 }
+
+func TestRejectEndsOnlyATreeWhoseLastTupleHasFailed(t *testing.T) {
+	var heard []string
+	pool := acker.NewPool(acker.Config{
+		Failed:  func(_ tuple.Root, tag uint64, _ error) { heard = append(heard, fmt.Sprint("failed ", tag)) },
+		Drained: func(_ tuple.Root, tag uint64) { heard = append(heard, fmt.Sprint("drained ", tag)) },
+	})
+	const edge, sibling = 0b01, 0b10
+	trees := []tuple.Anchor{{Edge: edge}, {Edge: edge ^ sibling}, {Edge: edge}}
+	pool.Open(0, trees)
+	reject := func(tree int) bool { return pool.Reject(tuple.Anchor{Root: trees[tree].Root, Edge: edge}, nil) }
+	if !reject(0) || pool.Failing() || pool.Failures() != 0 {
+		t.Error("the failure of a tree's only tuple has left something to skip")
+	}
+	pool.Fail(trees[2].Root, nil)
+	if reject(0) || reject(1) || reject(2) {
+		t.Error("a tree was rejected that had ended, had another tuple, or had failed")
+	}
+	if want := []string{"failed 0", "drained 0", "failed 2"}; !slices.Equal(heard, want) || pool.Len() != 2 {
+		t.Errorf("heard %q with %d trees left, want %q with 2", heard, pool.Len(), want)
+	}
+}

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -25,7 +27,11 @@ const (
 )
 
 // Key returns the key of the entry with a sequence number. Keys sort as their numbers do.
-func (k Kind) Key(seq uint64) string { return fmt.Sprintf("%s%016x", k, seq) }
+func (k Kind) Key(seq uint64) string {
+	var number [8]byte
+	binary.BigEndian.PutUint64(number[:], seq)
+	return string(hex.AppendEncode(append(make([]byte, 0, 32), k...), number[:]))
+}
 
 // Has reports whether a key is of this kind.
 func (k Kind) Has(key string) bool { return strings.HasPrefix(key, string(k)) }

@@ -98,10 +98,11 @@ func (q *Queue) PickDue(r *Round, limit int, now time.Time) {
 	for r.Len < limit && len(q.suspects) > 0 {
 		q.PickSuspect(r, now)
 	}
-	for r.Len < limit {
-		if due := q.NextRetry(); due.IsZero() || due.After(now) {
-			return
-		}
+	latest := q.clock.instantOf(now)
+	if !q.lastRetry.IsZero() {
+		latest = min(latest, q.clock.instantOf(q.lastRetry))
+	}
+	for r.Len < limit && len(q.retries) > 0 && q.retries[0].due <= latest {
 		q.pick(r, q.retries.take().All(), now)
 	}
 }

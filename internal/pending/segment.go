@@ -23,6 +23,17 @@ type Segment struct {
 	record   *Record
 }
 
+// newLone returns an open segment of one message with a record, but for its number.
+func newLone(message Messages, record Record) *Segment {
+	all := &struct { // one allocation in place of three
+		segment Segment
+		record  Record
+		closed  [1]byte
+	}{record: record}
+	all.segment = Segment{Messages: message, record: &all.record, closed: all.closed[:], open: 1, users: 1}
+	return &all.segment
+}
+
 // isClosed is a byte and not a bool, so that package bytes can search for it.
 const isClosed = 1
 
@@ -30,7 +41,7 @@ const isClosed = 1
 type inWindow struct {
 	// stored says that the segment is an entry in the store, which is to be deleted with it.
 	stored bool
-	// lent says that a message has moved out, so that a tuple may still read its value here when the segment is gone.
+	// lent says that a message has moved out while it may have had a tuple, which could read its value here when the segment is gone.
 	lent bool
 	// passed counts the messages that the queue has picked or skipped, and picks says when it did.
 	passed int

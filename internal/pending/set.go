@@ -63,7 +63,6 @@ func New(options Options, cursor journal.Cursor, suspects *probation.Case, now t
 		Changes:       Changes{ignored: options.Unstored, records: map[uint64]*Segment{}},
 		options:       options,
 		records:       map[uint64]*Segment{},
-		reasons:       reasons{},
 		eventTime:     eventTime{names: options.Names, section: options.Section},
 		suspectsBelow: suspects.Below,
 	}
@@ -186,27 +185,34 @@ func (s *Set) Release(segment *Segment) { s.memory.release(segment) }
 
 // MoveOut gives an open message a segment of its own, unless it has one, and returns that.
 func (s *Set) MoveOut(from *Segment, i int, now time.Time) *Segment {
+	if from.record == nil {
+		from.inWindow.lent = true
+	}
+	return s.MoveOutIdle(from, i, now)
+}
+
+// MoveOutIdle is [Set.MoveOut] for a message that has no tuple anywhere.
+func (s *Set) MoveOutIdle(from *Segment, i int, now time.Time) *Segment {
 	if from.record != nil {
 		return from
 	}
 	if delivered := s.Queue.AttemptTime(from, i); !delivered.IsZero() {
 		now = delivered
 	}
-	record := &Record{Trace: from.TraceOf(i), due: s.Queue.clock.instantOf(now)}
+	record := Record{Trace: from.TraceOf(i), due: s.Queue.clock.instantOf(now)}
 	if stamp := from.Stamp(i); stamp.Time != 0 && stamp.Time < stamp.Horizon {
 		record.RaisedBy = s.eventTime.raisedBy(from, i, stamp.Horizon)
 	}
-	own := s.adopt(from.Seq(i), from.only(i), record)
-	s.Queue.markSuspect(record, own.first < s.suspectsBelow())
+	own := s.adopt(from.Seq(i), newLone(from.only(i), record))
+	s.Queue.markSuspect(own.record, own.first < s.suspectsBelow())
 	s.Changes.touch(own)
-	from.inWindow.lent = true
 	s.Settle(from.Span(i, i+1))
 	return own
 }
 
 // adopt adds a message that has a record.
-func (s *Set) adopt(seq uint64, message Messages, record *Record) *Segment {
-	own := &Segment{Messages: message, first: seq, record: record, closed: []byte{0}, open: 1, users: 1}
+func (s *Set) adopt(seq uint64, own *Segment) *Segment {
+	own.first = seq
 	s.memory.add(own)
 	s.records[seq] = own
 	s.peakRecords = max(s.peakRecords, len(s.records))
@@ -249,28 +255,26 @@ type Circumstances struct {
 // message is now dying. Otherwise the message waits for its next attempt.
 func (s *Set) Fail(own *Segment, failure *tuple.Failure, c Circumstances) {
 	record := own.record
-	history := record.failures.all()
 	failure.Attempt = own.Attempt()
 	if failure.Cause != tuple.Lost {
 		record.charged++
 	}
 	outOfAttempts := record.charged >= s.options.Policy.Attempts
-	killer := failure.Cause == tuple.Crashed && countCrashes(history)+1 >= probation.MaxCrashes
+	killer := failure.Cause == tuple.Crashed && record.failures.crashes()+1 >= probation.MaxCrashes
 	failure.Final = failure.Final || outOfAttempts || killer
 
-	history = withFailure(history, journal.NewFailure(*failure), c.BriefErrors)
 	s.memory.subtract(own)
-	record.failures = s.reasons.pack(history, record.failures)
+	record.failures = record.failures.with(journal.NewFailure(*failure), c.BriefErrors, &s.reasons)
 	s.memory.add(own)
 
 	s.Queue.markSuspect(record, false)
 	switch {
 	case failure.Final:
-		record.final = failure
+		record.final = new(*failure)
 	case c.Suspect || record.accused:
 		s.Queue.AddSuspect(own)
 	default:
-		s.Queue.retryAfter(own, s.options.Policy.Delay(max(record.charged, len(history)), c.Jitter), failure.Time)
+		s.Queue.retryAfter(own, s.options.Policy.Delay(max(record.charged, record.failures.len()), c.Jitter), failure.Time)
 	}
 	s.Changes.touch(own)
 }

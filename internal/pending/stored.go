@@ -63,7 +63,7 @@ func (s *Set) RecoverRecord(seq uint64, stored journal.Record, now time.Time) *S
 		left := stored.Failures[n-1].Time.Add(stored.Wait).Sub(now)
 		due = now.Add(min(max(left, 0), stored.Wait))
 	}
-	return s.revive(seq, stored, &Record{
+	return s.revive(seq, stored, Record{
 		charged: stored.Charged,
 		wait:    stored.Wait,
 		stored:  journal.RecordKind,
@@ -81,11 +81,13 @@ func (s *Set) override(seq uint64, stored journal.Record) {
 	}
 }
 
-func (s *Set) revive(seq uint64, stored journal.Record, record *Record) *Segment {
+func (s *Set) revive(seq uint64, stored journal.Record, record Record) *Segment {
 	record.Trace = telemetry.ReadTraceContext(stored.Trace)
-	record.failures = s.reasons.pack(stored.Failures, failures{})
+	for _, f := range stored.Failures {
+		record.failures = record.failures.with(f, false, &s.reasons)
+	}
 	record.unreadable = stored.Unreadable
-	return s.adopt(seq, FromRecord(stored), record)
+	return s.adopt(seq, newLone(FromRecord(stored), record))
 }
 
 // Bury settles a dying message, once the store has confirmed its dead letter.
@@ -107,7 +109,7 @@ func (s *Set) Redrive(seq uint64, stored journal.Record, now time.Time) bool {
 		return false
 	}
 	s.dead.remove(seq)
-	own := s.revive(seq, stored, &Record{stored: journal.DeadKind, due: s.Queue.clock.instantOf(now)})
+	own := s.revive(seq, stored, Record{stored: journal.DeadKind, due: s.Queue.clock.instantOf(now)})
 	s.Queue.AddRetry(own)
 	s.Changes.touch(own)
 	return true

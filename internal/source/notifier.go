@@ -35,7 +35,11 @@ func (n *notifier) add(m pending.Span, failure *tuple.Failure) {
 	}
 	m.Segment.Retain()
 	n.untold++
-	n.notices = append(n.notices, notice{m, failure})
+	next := notice{Span: m}
+	if failure != nil {
+		next.failure = new(*failure) // so that a spout with no OnFail costs no allocation
+	}
+	n.notices = append(n.notices, next)
 	if len(n.notices) == 1 {
 		n.wake.Raise()
 	}

@@ -80,7 +80,7 @@ func (t tracing) completed(m pending.Span) {
 // failed records the failure of an attempt at a message that has a record, and traces the message from here on.
 func (t tracing) failed(own *pending.Segment, attempt telemetry.Message, failure *tuple.Failure) {
 	w, record := t.source.worker, own.Record()
-	record.Trace = w.Tracer.Force(record.Trace, attempt)
+	record.Trace = w.Tracer.Force(record.Trace, attempt, failure.Time)
 	if record.Trace.Traced() {
 		w.Tracer.Settle(record.Trace, attempt, failure)
 	}

@@ -87,6 +87,23 @@ func (v *verdicts) Failed(root tuple.Root, tag uint64, cause error) {
 	defer v.land(1)
 	m := v.find(tag)
 	v.failedTrees[root] = v.origin(m)
+	v.judge(m, cause, v.state.set.MoveOut)
+}
+
+// Rejected is Failed and then Drained, for a tree whose last tuple has failed.
+func (v *verdicts) Rejected(tag uint64, cause error) {
+	v.state.mu.Lock()
+	defer v.state.unlock()
+	if !v.state.phase.load().Settles() {
+		v.land(0)
+		return
+	}
+	defer v.land(1)
+	v.judge(v.find(tag), cause, v.state.set.MoveOutIdle)
+}
+
+// judge fails the message of a tree that has failed. The state is locked.
+func (v *verdicts) judge(m pending.Span, cause error, moveOut func(*pending.Segment, int, time.Time) *pending.Segment) {
 	if v.source.worker.Alive.Err() != nil {
 		return // the stop is to blame, and the message stays pending as it was
 	}
@@ -94,10 +111,11 @@ func (v *verdicts) Failed(root tuple.Root, tag uint64, cause error) {
 	if reported, ok := cause.(*tuple.Failure); ok { //nolint:errorlint // tasks pass it bare
 		failure = *reported
 	}
-	own := v.state.set.MoveOut(m.Segment, m.Lo, time.Now())
+	now := time.Now()
+	own := moveOut(m.Segment, m.Lo, now)
 	failure.Err = v.source.explainLate(own, failure.Err)
 	suspect := v.state.suspects.Judge(own.Seq(0), &failure, v.source.name, v.source.orders().Stage())
-	v.fail(own, failure, suspect)
+	v.failAt(now, own, &failure, suspect)
 }
 
 // Drained implements [worker.Owner].
@@ -182,23 +200,27 @@ func (v *verdicts) noTupleOut() bool {
 
 // fail fails a message that has a record. On entry, Final marks a permanent failure.
 func (v *verdicts) fail(own *pending.Segment, failure tuple.Failure, suspect bool) {
+	v.failAt(time.Now(), own, &failure, suspect)
+}
+
+func (v *verdicts) failAt(now time.Time, own *pending.Segment, failure *tuple.Failure, suspect bool) {
 	failure.Worker = cmp.Or(failure.Worker, v.source.worker.Name)
-	failure.Time = time.Now()
+	failure.Time = now
 	failure.Final = failure.Final || v.source.noReplay
 	attempt := v.tracing.describe(own, 0)
-	v.state.set.Fail(own, &failure, pending.Circumstances{
+	v.state.set.Fail(own, failure, pending.Circumstances{
 		Suspect:     suspect,
 		BriefErrors: v.source.budget.wantsBriefErrors(),
 		Jitter:      rand.Float64(),
 	})
-	v.tracing.failed(own, attempt, &failure)
+	v.tracing.failed(own, attempt, failure)
 	switch {
 	case !failure.Final:
 		v.state.counts.replayed.Add(1)
-		v.notifier.add(own.All(), &failure)
+		v.notifier.add(own.All(), failure)
 	case v.source.noReplay:
 		v.state.counts.dropped.Add(1)
-		v.notifier.add(own.All(), &failure)
+		v.notifier.add(own.All(), failure)
 		v.state.set.Settle(own.All())
 	}
 }

@@ -148,6 +148,14 @@ func (f *eachForm) conclude(err error, lo, hi int) (next int) {
 			return hi // the tuple stays unacked, and its message pending
 		}
 		f.fail(failure, b.AnchorsOf(i))
+	case f.reroute == nil && b.LineageOf(i) == nil: // the acks of a state wait for its commit
+		failure = f.failure(err)
+		f.count(failure)
+		own := b.Anchors[i]
+		if f.worker.Trees.Reject(tuple.Anchor{Root: own.Root, Edge: own.Edge ^ f.loop.Parent.Children}, failure) {
+			return i + 1
+		}
+		f.worker.Trees.Fail(own.Root, failure)
 	default:
 		failure = f.failure(err)
 		f.fail(failure, b.AnchorsOf(i))

@@ -51,12 +51,17 @@ func (p place) timeout(cause tuple.Cause, age time.Duration) *tuple.Failure {
 
 // fail fails the trees of a tuple. Its edges must be acked afterwards.
 func (p place) fail(failure *tuple.Failure, anchors []tuple.Anchor) {
+	p.count(failure)
+	for i := range anchors { // the watchdog calls this while the task may be writing their edges
+		p.worker.Trees.Fail(anchors[i].Root, failure)
+	}
+}
+
+// count enters the failure of a tuple in the bolt's measurements and in the log.
+func (p place) count(failure *tuple.Failure) {
 	if !p.aborted() {
 		p.stats.Failed(failure)
 		p.warn("a tuple failed", "cause", failure.Cause, "error", failure.Err)
-	}
-	for i := range anchors { // the watchdog calls this while the task may be writing their edges
-		p.worker.Trees.Fail(anchors[i].Root, failure)
 	}
 }
 

@@ -70,8 +70,8 @@ func (t *Tracer) Deliver(s *TraceContext, m Message) *batch.Trace {
 }
 
 // Force traces a message that has failed, unless too many do, and returns its trace context.
-func (t *Tracer) Force(s *TraceContext, m Message) *TraceContext {
-	if s.Traced() || !t.sampler.failures.Allow() {
+func (t *Tracer) Force(s *TraceContext, m Message, now time.Time) *TraceContext {
+	if s.Traced() || !t.sampler.failures.AllowN(now, 1) {
 		return s
 	}
 	forced := new(TraceContext)

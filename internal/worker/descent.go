@@ -7,8 +7,12 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// lookAhead is how many tuples' origins are looked up together.
-const lookAhead = 256
+// A lookup is for up to maxLookAhead tuples. It is for four times as many as the one before if it
+// comes within nearTuples of that one's end, and otherwise for one.
+const (
+	maxLookAhead = 256
+	nearTuples   = 4
+)
 
 // Labels has the sources that name their messages by position.
 type Labels map[string]func(partition string, position uint64) string
@@ -39,7 +43,7 @@ func (d Descent) Message() (id tuple.ID, attempt int) {
 }
 
 // Descents finds the origins of one task's tuples. A handler that asks about one tuple tends to ask about
-// the next, so each lookup is for those after it too. It is safe for concurrent use.
+// the next, so a lookup may be for those after it too. It is safe for concurrent use.
 type Descents struct {
 	worker *Worker
 
@@ -50,9 +54,9 @@ type Descents struct {
 
 // lookup is what is known of some tuples of a batch, from an index on.
 type lookup struct {
-	first  int
-	tuples batch.Batch // with no values
-	from   Provenances
+	first, reach int
+	tuples       batch.Batch // with no values
+	from         Provenances
 	// run is the index of the run that was asked about last, and family is that run's, if it has been made.
 	run    int
 	family *family
@@ -105,11 +109,15 @@ func (d *Descents) ofPending(b *batch.Batch, i int) (_ Descent, pending bool) {
 }
 
 func (l *lookup) look(trees *Trees, b *batch.Batch, first int) {
+	if first > l.first+l.reach+nearTuples {
+		l.reach = 0
+	}
+	l.reach = min(max(4*l.reach, 1), maxLookAhead)
 	l.first = first
 	l.run = 0
 	l.family = nil
 	l.tuples.Anchors = l.tuples.Anchors[:0]
-	for i := first; i < min(first+lookAhead, b.Len()); i++ {
+	for i := first; i < min(first+l.reach, b.Len()); i++ {
 		l.tuples.Anchors = append(l.tuples.Anchors, b.Lead(i))
 	}
 	trees.Look(&l.tuples, &l.from)

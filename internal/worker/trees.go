@@ -40,6 +40,12 @@ type Owner interface {
 	Provenance(tags []uint64, run *Run, messages []Message) (n int)
 }
 
+// rejecter is an [Owner] that has less to do for a failure which leaves no tuple out.
+type rejecter interface {
+	// Rejected takes the place of Failed and Drained.
+	Rejected(tag uint64, cause error)
+}
+
 // Trees is the acker pool, with each verdict routed to the tree's owner.
 type Trees struct {
 	*acker.Pool
@@ -59,6 +65,7 @@ func NewTrees(timeout time.Duration, census func(found func(tuple.Root))) *Trees
 		Census:          census,
 		CompletedRanges: t.completed,
 		Failed:          func(root tuple.Root, tag uint64, cause error) { t.owner(tag).Failed(root, tag, cause) },
+		Rejected:        t.rejected,
 		Drained:         func(root tuple.Root, tag uint64) { t.owner(tag).Drained(root, tag) },
 	})
 	return t
@@ -139,4 +146,14 @@ func (t *Trees) completed(tags []acker.Range) {
 		t.owner(tags[0].First).Completed(tags[:n])
 		tags = tags[n:]
 	}
+}
+
+func (t *Trees) rejected(root tuple.Root, tag uint64, cause error) {
+	owner := t.owner(tag)
+	if r, ok := owner.(rejecter); ok {
+		r.Rejected(tag, cause)
+		return
+	}
+	owner.Failed(root, tag, cause)
+	owner.Drained(root, tag)
 }
