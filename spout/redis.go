@@ -22,6 +22,8 @@ const (
 	entriesPerRead = 512
 	// readTimeout is how long a read blocks, and so how long it may hold up a stop.
 	readTimeout = 250 * time.Millisecond
+	// noBlocking is the timeout with which go-redis makes a read that does not wait.
+	noBlocking = -1
 	// ackTimeout is how long one try at telling Redis what is stored may take, and so hold up a stop or a takeover.
 	ackTimeout = 2 * time.Second
 	// readErrorPause is short, since the breaker spaces out the calls to a server that is down.

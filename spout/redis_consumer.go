@@ -15,7 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 )
 
-// consumer is one task's reader. Its fields belong to the goroutine that calls run.
+// consumer is one task's reader. The fields that change belong to the goroutine that calls run.
 type consumer struct {
 	*streamReader
 	name      string
@@ -32,6 +32,8 @@ type consumer struct {
 	// repeated has the ids of the entries that Redis has given again, and has yet to hear of.
 	repeated     []string
 	stopRenewing context.CancelFunc
+	// ahead is the next read, if that has begun.
+	ahead *readAhead
 }
 
 // startOver gives the other workers time to acknowledge what is stored, before it claims anything.
@@ -44,6 +46,7 @@ func (c *consumer) startOver() {
 
 func (c *consumer) run(ctx context.Context) error {
 	defer func() { c.stopRenewing() }()
+	defer c.takeReadAhead()
 	c.startOver()
 	for ctx.Err() == nil {
 		var entries []streamEntry
@@ -61,6 +64,9 @@ func (c *consumer) run(ctx context.Context) error {
 			c.env.Warn("cannot read the Redis stream", "stream", c.Stream, "error", err)
 			core.Sleep(ctx, readErrorPause)
 		}
+		if len(entries) == entriesPerRead && c.caughtUp && time.Now().Before(c.nextClaim) {
+			c.ahead = c.startReadAhead(ctx)
+		}
 		if err := c.store(ctx, entries); err != nil {
 			return errors.Join(err, c.leave(ctx))
 		}
@@ -72,13 +78,17 @@ func (c *consumer) acknowledgeAndRead(ctx context.Context) ([]streamEntry, error
 	if err := c.acknowledgeTheRest(ctx); err != nil {
 		return nil, err
 	}
+	// A consumer that starts over finds what it had read ahead among its pending entries.
+	if ahead := c.takeReadAhead(); ahead != nil && c.caughtUp {
+		return ahead.entries, ahead.err
+	}
 	if c.caughtUp && !time.Now().Before(c.nextClaim) {
 		return c.claim(ctx)
 	}
 	if c.caughtUp {
-		return c.read(ctx, ">")
+		return c.read(ctx, ">", readTimeout)
 	}
-	entries, err := c.read(ctx, cmp.Or(c.ownFrom, "0"))
+	entries, err := c.read(ctx, cmp.Or(c.ownFrom, "0"), noBlocking)
 	if len(entries) > 0 {
 		c.ownFrom = entries[len(entries)-1].id
 	} else if err == nil {
@@ -87,10 +97,40 @@ func (c *consumer) acknowledgeAndRead(ctx context.Context) ([]streamEntry, error
 	return entries, err
 }
 
+// readAhead is a read of new entries that is made while the last are being stored, so that Redis and
+// the worker need not wait for each other. Its goroutine owns the other fields until done is closed.
+type readAhead struct {
+	done         chan struct{}
+	entries      []streamEntry
+	err          error
+	stopRenewing context.CancelFunc
+}
+
+func (c *consumer) startReadAhead(ctx context.Context) *readAhead {
+	ahead := &readAhead{done: make(chan struct{})}
+	go func() {
+		defer close(ahead.done)
+		ahead.entries, ahead.err = c.read(ctx, ">", noBlocking)
+		ahead.stopRenewing = c.keepRenewing(ctx, ahead.entries)
+	}()
+	return ahead
+}
+
+// takeReadAhead waits for the read that has begun, and returns nil if there is none.
+func (c *consumer) takeReadAhead() *readAhead {
+	ahead := c.ahead
+	if ahead != nil {
+		c.ahead = nil
+		<-ahead.done
+		ahead.stopRenewing()
+	}
+	return ahead
+}
+
 // read returns new entries for ">", and for an id this consumer's pending entries after it.
-func (c *consumer) read(ctx context.Context, from string) ([]streamEntry, error) {
+func (c *consumer) read(ctx context.Context, from string, block time.Duration) ([]streamEntry, error) {
 	streams, err := c.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-		Group: c.Group, Consumer: c.name, Streams: []string{c.Stream, from}, Count: entriesPerRead, Block: readTimeout,
+		Group: c.Group, Consumer: c.name, Streams: []string{c.Stream, from}, Count: entriesPerRead, Block: block,
 	}).Result()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil

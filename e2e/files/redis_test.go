@@ -149,6 +149,24 @@ func TestATrimmedEntryStaysPendingUntilItsDeadLetterIsStored(t *testing.T) {
 	wantEqual(t, second.deadIDs(t, "trimmed"), ids)
 }
 
+func TestEntriesThatWereReadAheadAreNotClaimedWhileTheyWait(t *testing.T) {
+	s, store := newStream(t), &stallingStore{Store: replay.Memory()}
+	ids := s.add(0, 1)
+	first := start(t, store, entries(s.Client, "a", time.Second))
+	first.awaitValues(t, 1)
+	store.down.Store(true)
+	ids = append(ids, s.add(1, 1025)...)
+	s.awaitPending(1024)
+	second := start(t, replay.Memory(), entries(s.Client, "b", 2*time.Second))
+	s.awaitRemoval("idle")
+
+	store.down.Store(false)
+	s.awaitPending(0)
+	must(t, errors.Join(first.Stop(), second.Stop()))
+	wantEqual(t, first.ids, ids)
+	wantEqual(t, second.ids, nil)
+}
+
 func TestAnEntryPastTheLimitIsADeadLetter(t *testing.T) {
 	s := newStream(t, "appendonly no")
 	must(t, s.Do("XADD", "in", "1-1", "text", strings.Repeat("x", spout.MaxMessageBytes)))
