@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"runtime"
 	"sync"
 
 	"go.etcd.io/bbolt"
@@ -91,6 +92,7 @@ func (f *file) change(ctx context.Context, apply func(*bbolt.Tx) error) error {
 
 func (f *file) commitQueued() {
 	for {
+		runtime.Gosched() // partitions that commit together then share one transaction
 		f.mu.Lock()
 		changes := f.queued
 		f.queued = nil
