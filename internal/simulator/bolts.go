@@ -3,6 +3,7 @@ package simulator
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -19,6 +20,8 @@ const (
 	batchAge = 200 * time.Millisecond
 	// manualDelay is how long a manual bolt keeps each tuple.
 	manualDelay = 20 * time.Millisecond
+	// maxDrift is enough for a replay to go to any partition.
+	maxDrift = 16
 )
 
 // step is a bolt between two nodes.
@@ -49,6 +52,8 @@ func (h handler) step() step {
 	switch h.node.Form {
 	case plan.Map:
 		return bolt.Map(h.convert)
+	case plan.Lookup:
+		return bolt.Map(h.lookUp)
 	case plan.Filter:
 		return h.filter()
 	case plan.Manual:
@@ -64,6 +69,15 @@ func (h handler) step() step {
 func (h handler) convert(ctx context.Context, t plan.Tuple) (plan.Tuple, error) {
 	main, _ := h.plan.Step(h.node, t)
 	return main[0], h.work(ctx, t, tuple.From(ctx))
+}
+
+func (h handler) lookUp(ctx context.Context, t plan.Tuple) (plan.Tuple, error) {
+	t, err := h.convert(ctx, t)
+	if t.Ordinary() {
+		t.Drift = rand.IntN(maxDrift)
+		t.Key += t.Drift
+	}
+	return t, err
 }
 
 func (h handler) filter() step {

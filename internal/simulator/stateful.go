@@ -84,6 +84,8 @@ func (s stateful) key(t plan.Tuple) int {
 
 func (s stateful) passOn(ctx context.Context, t plan.Tuple, state *bolt.State[int, int64], out *bolt.Out[plan.Tuple]) error {
 	state.Value++
+	t.Key -= t.Drift
+	t.Drift = 0
 	main, _ := s.plan.Step(s.node, t)
 	out.Emit(main[0])
 	return s.work(ctx, t, tuple.From(ctx))

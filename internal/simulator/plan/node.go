@@ -25,6 +25,8 @@ const (
 const (
 	Map    Form = "map"
 	Filter Form = "filter"
+	// Lookup is a Map that gives a tuple another key at each call. Only a [Keyed] reads it, which takes the change back.
+	Lookup Form = "lookup"
 	// Split emits from none to three tuples, of which two are equal.
 	Split Form = "split"
 	// Divert sends some tuples to a side output.
@@ -145,5 +147,5 @@ func (p *Plan) Above(node int, test func(Node) bool) bool {
 // A tuple with two anchors would fail an innocent message, so a [Pair] and its sink have none.
 func (p *Plan) HasHandler(node int) bool {
 	isPair := func(n Node) bool { return n.Form == Pair }
-	return p.Nodes[node].Form.is(Map, Filter, Split, Divert, Manual, Sink, Batch, Keyed, Delay) && !p.Above(node, isPair)
+	return p.Nodes[node].Form.is(Map, Filter, Lookup, Split, Divert, Manual, Sink, Batch, Keyed, Delay) && !p.Above(node, isPair)
 }

@@ -37,7 +37,7 @@ func TestAFewHundredSeedsDrawEveryFormGroupingAndFault(t *testing.T) {
 		1, 2, 3, 4, MaxWorkers,
 		Gentle, Rollbacks, Killer, Crashes, Trials, Retries, Mixed,
 		Slice, Seekable, Reader, Func, Inbox, Chan, Unreplayed,
-		Map, Filter, Split, Divert, Manual, Pair, Collect, Sink, Batch,
+		Map, Filter, Lookup, Split, Divert, Manual, Pair, Collect, Sink, Batch,
 		Keyed, Delay, Gather, Sum, Sliding, Sessions, InnerJoin, LeftJoin,
 		Shuffle, ByKey, ByPartialKey, Global, Custom, Direct, All,
 		Fails, FailsForGood, Kills,

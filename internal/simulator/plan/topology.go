@@ -34,6 +34,10 @@ func (p *Plan) drawTopology(d dice) {
 func (p *Plan) addBoltsOfTheme(d dice) {
 	switch {
 	case p.Theme == Retries && p.Nodes[0].Form != Unreplayed:
+		if d.chance(0.5) {
+			sum := p.addBolt(d, Sum, p.addLookup(d, Input{Node: 0}))
+			p.addBolt(d, Sink, Input{Node: sum})
+		}
 		// A retry is then on its way to a state for most of the time.
 		slow := p.addSlowBolt(d, Map, SlowSink/3)
 		p.addBolt(d, Sink, Input{Node: p.addBolt(d, Keyed, Input{Node: slow})})
@@ -120,10 +124,32 @@ func (p *Plan) boltForms(inputs []Input) []Form {
 
 // drawEnd leads a stream to a sink. Most go through a sum, which shows a tuple that is counted twice.
 func (p *Plan) drawEnd(d dice, in Input) {
-	if !p.anyAbove([]Input{in}, Unreplayed) && d.chance(0.6) {
+	switch {
+	case p.anyAbove([]Input{in}, Unreplayed):
+	case p.countsByNumber(in) && d.chance(0.4):
+		in = Input{Node: p.addBolt(d, Sum, p.addLookup(d, in))}
+	case d.chance(0.6):
 		in = Input{Node: p.addBolt(d, Sum, in)}
 	}
 	p.addBolt(d, pick(d, Sink, Batch), in)
+}
+
+// addLookup leads a stream through a lookup into a state, and at times also round it. It returns what the state emits.
+func (p *Plan) addLookup(d dice, in Input) Input {
+	inputs := []Input{{Node: p.addBolt(d, Lookup, in)}}
+	if d.chance(0.3) {
+		inputs = append(inputs, in)
+	}
+	return Input{Node: p.addBolt(d, Keyed, inputs...)}
+}
+
+// countsByNumber reports whether only Maps and Filters lie between a stream and the messages that it comes from.
+func (p *Plan) countsByNumber(in Input) bool {
+	n := p.Nodes[in.Node]
+	if n.Form.is(Map, Filter) {
+		return !slices.ContainsFunc(n.Inputs, func(in Input) bool { return !p.countsByNumber(in) })
+	}
+	return n.Form.IsSpout() || n.Form.is(Keyed, Delay)
 }
 
 func (p *Plan) addBolt(d dice, form Form, inputs ...Input) (index int) {
@@ -133,7 +159,7 @@ func (p *Plan) addBolt(d dice, form Form, inputs ...Input) (index int) {
 	bolt := p.add(form)
 	bolt.Inputs = inputs
 	bolt.Tasks = pick(d, 1, 2, 3)
-	bolt.Guarded = form.is(Map, Split, Sink, Batch) && p.HasHandler(bolt.Index) && d.chance(0.25)
+	bolt.Guarded = form.is(Map, Lookup, Split, Sink, Batch) && p.HasHandler(bolt.Index) && d.chance(0.25)
 	bolt.Cost = pick(d, 100*time.Nanosecond, 100*time.Microsecond, 10*time.Millisecond)
 	if p.HasHandler(bolt.Index) {
 		bolt.Latency = pick(d, 0, 0, 0, time.Millisecond, 10*time.Millisecond)

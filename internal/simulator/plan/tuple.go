@@ -23,6 +23,8 @@ type Tuple struct {
 	// Path tells the tuple from others. It depends on the nodes that the tuple has come through.
 	Path uint64
 	Key  int
+	// Drift is what a [Lookup] has added to the key. The model knows nothing of it.
+	Drift int
 	// Value is random, so that a sum is wrong if one tuple is missing or repeated.
 	Value int64
 	// At is the event time.
