@@ -8,8 +8,8 @@
 //
 // [Count], [Sum], [Min], [Max], [Aggregate], [Window], the joins and [Keyed] are
 // stateful. They keep state by key in the store, and count each message once
-// through replays and crashes, provided that the bolts above them emit the same
-// values on a replay. Each value that they emit is a new message.
+// through replays and crashes, provided that the bolts above them are Maps and
+// Filters, or emit the same values on a replay. Each value that they emit is a new message.
 //
 // A task calls its handler and hooks one at a time. A bolt with several tasks
 // calls a plain handler from all of them at once. A handler's context is

@@ -34,6 +34,7 @@ func (b Bolt[I, O]) Memory(bytes int) Bolt[I, O] {
 // Identity sets how a stateful bolt recognises a replayed value, for where the bolts
 // above add something that differs each time, such as a timestamp. By default it
 // goes by the whole value. The identity needs to be distinct only within a message.
+// Below nothing but [Map] and [Filter], a message counts once whatever its value is.
 func (b Bolt[I, O]) Identity(identity func(I) string) Bolt[I, O] {
 	var of func(value any) string
 	if identity != nil {

@@ -33,6 +33,7 @@ func Run[I, O any](
 
 // ReplayAll is an option that replays each message once after it has completed,
 // as a crash might. The results of idempotent handlers are none the worse for it.
+// If a replay brings a stateful bolt a value that it would count again, the run ends with an error.
 func ReplayAll() holdfast.RunOption { return func(c *engine.Config) { c.ReplayAll = true } }
 
 // RunSource is [Run] for a bounded source of your own, such as a slice with EventTime. It replaces the source's callbacks.

@@ -16,7 +16,7 @@ const (
 	toWait  = applied.Wait
 )
 
-const replayDiffers = "a replay brought other values than an earlier attempt, and both were counted: " +
+const replayDiffers = "a replay brought other values than an earlier attempt, and so its message was counted again: " +
 	"make the bolts above emit the same values each time, or give the bolt an Identity that leaves out what changes"
 
 // replays recognises the tuples that a task must not apply, and records those that it has applied.
