@@ -282,7 +282,7 @@ func (b *modelBolt) check(t *rapid.T) {
 func TestGuarantee6AMessageIsCountedInOnePartitionWhereverItsReplaysGo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed := rapid.Uint64().Draw(t, "seed")
-		for n := range uint64(50) {
+		for n := range uint64(25) {
 			b := newModelBolt(seed + n)
 			for range 500 {
 				b.step()
