@@ -69,9 +69,15 @@ func appendHead(dst []byte, major byte, n uint64) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, major|numberIn8), n)
 }
 
+// headOf returns the head of an integer. A negative one is stored as its complement.
+func headOf(x int64) (major byte, n uint64) { return byte(x>>63) & majorNegative, uint64(x ^ x>>63) }
+
+// withSign is the reverse of headOf.
+func withSign(major byte, n uint64) uint64 { return n ^ -uint64(major/majorNegative) }
+
 func appendInt(dst []byte, x int64) []byte {
-	sign := x >> 63 // a negative number is stored as its complement
-	return appendHead(dst, byte(sign)&majorNegative, uint64(x^sign))
+	major, n := headOf(x)
+	return appendHead(dst, major, n)
 }
 
 func appendString[T string | []byte](dst []byte, major byte, text T) []byte {
@@ -120,7 +126,7 @@ func cutInt(src []byte) (x int64, rest []byte, ok bool) {
 	if size == 0 || major > majorNegative || n > math.MaxInt64 {
 		return 0, src, false
 	}
-	return int64(n) ^ -int64(major/majorNegative), src[size:], true
+	return int64(withSign(major, n)), src[size:], true
 }
 
 // cutItem returns the first item of any kind as it is stored.

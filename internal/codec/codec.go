@@ -43,9 +43,6 @@ type Codec struct {
 	others    *atomic.Pointer[parsedShape]
 }
 
-// Encode is Append.
-func (c *Codec) Encode(dst []byte, v any) ([]byte, error) { return c.Append(dst, v) }
-
 // Pack is Append for a value that is stored with the codec's Shape, and so needs no field names.
 func (c *Codec) Pack(dst []byte, v any) ([]byte, error) {
 	if c.pack == nil {

@@ -67,6 +67,7 @@ func TestValuesSurviveTheTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		survives(t, string(rapid.SliceOf(rapid.Byte()).Draw(t, "text")))
 		survives(t, rapid.SliceOfN(rapid.Byte(), 1, 99).Draw(t, "bytes"))
+		survives(t, rapid.MapOf(rapid.String(), rapid.String()).Draw(t, "map"))
 		survives(t, rapid.Int().Draw(t, "int"))
 		survives(t, rapid.Uint64().Draw(t, "uint64"))
 		survives(t, rapid.Float64().Draw(t, "float64"))

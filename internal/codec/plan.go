@@ -41,9 +41,10 @@ type plan struct {
 	// hasStruct says that the type or a part of it is a struct.
 	hasStruct bool
 	size      uintptr
-	// most is the largest value of an integer.
-	most uint64
-	of   reflect.Type
+	// An integer is stored with a major type below majors, and a number up to most. Other kinds have no such type.
+	majors byte
+	most   uint64
+	of     reflect.Type
 
 	// length is that of an array. Only a map has a key.
 	length    int
@@ -63,8 +64,8 @@ type fieldPlan struct {
 	omittable bool
 	// These say when the usual form leaves the field out: if it is zero, or if its IsZero method says so.
 	omitIfZero, omitByMethod bool
-	// integers is the run that starts with this field, if there is one.
-	integers []integerField
+	// These are the runs of scalars that start with this field: with names, and without.
+	named, inOrder []scalar
 }
 
 // planOf takes a type that [inspect] has accepted.
@@ -90,8 +91,10 @@ func (begun planner) compile(t reflect.Type) *plan {
 	}
 	switch n.kind {
 	case intKind:
+		n.majors = majorNegative + 1
 		n.most = math.MaxInt64 >> (64 - t.Bits())
 	case uintKind:
+		n.majors = majorUint + 1
 		n.most = math.MaxUint64 >> (64 - t.Bits())
 	case timeKind, interfaceKind:
 		n.checked = true
@@ -101,7 +104,7 @@ func (begun planner) compile(t reflect.Type) *plan {
 		for _, field := range storedFields(t) {
 			n.fields = append(n.fields, planField(field, part(field.Type)))
 		}
-		planIntegers(n.fields)
+		planScalars(n.fields)
 	case arrayKind:
 		n.length = t.Len()
 		n.elem = part(t.Elem())
@@ -166,6 +169,12 @@ func (n *plan) elements(p unsafe.Pointer) (first unsafe.Pointer, count int) {
 	}
 	s := (*sliceHeader)(p)
 	return s.data, s.len
+}
+
+// isTextMap holds for a map of strings to strings, which is common enough to be spared reflection.
+func (n *plan) isTextMap() bool {
+	text := reflect.TypeFor[string]()
+	return n.key.of == text && n.elem.of == text
 }
 
 func (n *plan) isZero(p unsafe.Pointer) bool {

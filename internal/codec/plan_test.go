@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,7 +27,7 @@ var timeType = reflect.TypeFor[time.Time]()
 func drawType(t *rapid.T, depth int, plain bool) reflect.Type {
 	leaves := []any{
 		false, "", int8(0), int16(0), int32(0), time.Duration(0), uint8(0), uint16(0), uint32(0), uint(0),
-		float32(0), 0.0, time.Time{}, [3]byte{}, [0]int{},
+		uint64(0), float32(0), 0.0, time.Time{}, [3]byte{}, [0]int{},
 	}
 	kinds := []reflect.Kind{reflect.Invalid, reflect.Struct, reflect.Struct, reflect.Array}
 	if !plain {
@@ -111,6 +112,9 @@ func fill(t *rapid.T, v reflect.Value) {
 // drawTime draws a time as it comes back from its text.
 func drawTime(t *rapid.T) time.Time {
 	at := time.Unix(rapid.Int64Range(-6e10, 2e11).Draw(t, "seconds"), rapid.Int64Range(0, 999_999_999).Draw(t, "nanos"))
+	if rapid.Bool().Draw(t, "whole seconds") {
+		return at.Truncate(time.Second).UTC()
+	}
 	zone := time.FixedZone("", 60*rapid.IntRange(-23*60, 23*60).Draw(t, "minutes"))
 	at, _ = time.Parse(time.RFC3339, at.In(zone).Format(time.RFC3339Nano))
 	return at
@@ -255,7 +259,7 @@ func benchmark[T any](b *testing.B, v T) {
 	c := codecFor(b, reflect.TypeFor[T]())
 	alone, _ := c.Append(nil, &v)
 	packed, _ := c.Pack(nil, &v)
-	buffer, hash, back := make([]byte, 0, 256), codec.HasherFor(reflect.TypeFor[T]()), new(T)
+	buffer, hash, back := make([]byte, 0, 1<<16), codec.HasherFor(reflect.TypeFor[T]()), new(T)
 	run := func(name string, step func()) {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
@@ -268,4 +272,8 @@ func benchmark[T any](b *testing.B, v T) {
 	run("pack", func() { _, _ = c.Pack(buffer, &v) })
 	run("unpack", func() { _ = c.Unpack(c.Shape, packed, back) })
 	run("hash", func() { hash(&v) })
+}
+
+func BenchmarkEvents(b *testing.B) {
+	benchmark(b, slices.Repeat([]event{{2, 11, 1_234_567, 45_678, 9_000, 1.7e12, ""}}, 100))
 }

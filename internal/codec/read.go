@@ -5,13 +5,9 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"reflect"
-	"slices"
 	"time"
 	"unsafe"
-
-	"github.com/fxamacker/cbor/v2"
 )
 
 var errExtraBytes = errors.New("the stored value has bytes after its end")
@@ -63,13 +59,14 @@ func (r *reader) byLibrary(src []byte, v reflect.Value) []byte {
 }
 
 func (r *reader) read(src []byte, n *plan, p unsafe.Pointer) []byte {
+	if n.kind == structKind && !n.recursive {
+		return r.fields(src, n, p)
+	}
 	major, number, size := head(src)
 	rest := src[size:]
-	// fits says that the item has a length or a count, and that there are bytes enough for it.
-	fits := size > 0 && number <= uint64(len(rest))
 	switch n.kind {
 	case intKind, uintKind:
-		if n.takes(major, number, size) {
+		if size > 0 && major < n.majors && number <= n.most {
 			storeInteger(p, n.size, withSign(major, number))
 			return rest
 		}
@@ -79,7 +76,7 @@ func (r *reader) read(src []byte, n *plan, p unsafe.Pointer) []byte {
 			return rest
 		}
 	case stringKind:
-		if fits && major == majorText {
+		if size > 0 && major == majorText && number <= uint64(len(rest)) {
 			*(*string)(p) = string(rest[:number])
 			return rest[number:]
 		}
@@ -97,23 +94,11 @@ func (r *reader) read(src []byte, n *plan, p unsafe.Pointer) []byte {
 		if rest, ok := cutTime(src, (*time.Time)(p)); ok {
 			return rest
 		}
-	case structKind:
-		if fits && !n.recursive {
-			return r.fields(src, n, p)
-		}
-		fallthrough
 	default:
 		return r.nested(src, n, p)
 	}
 	return r.byLibrary(src, n.at(p))
 }
-
-// takes reports whether an item's head is an integer that a type of an integer kind can hold.
-func (n *plan) takes(major byte, number uint64, size int) bool {
-	return size > 0 && number <= n.most && (major == majorUint || major == majorNegative && n.kind == intKind)
-}
-
-func withSign(major byte, number uint64) uint64 { return number ^ -uint64(major/majorNegative) }
 
 // nested reads a value of a kind that is less common, or that may lead arbitrarily deep.
 func (r *reader) nested(src []byte, n *plan, p unsafe.Pointer) (rest []byte) {
@@ -156,98 +141,6 @@ func (r *reader) bytes(src []byte, n *plan, p unsafe.Pointer) []byte {
 	return rest
 }
 
-// fields reads a struct from a map by name, or from an array in order.
-func (r *reader) fields(src []byte, n *plan, p unsafe.Pointer) []byte {
-	major, count, size := head(src)
-	named := size > 0 && major == majorMap && !n.asArray && count <= uint64(len(src))
-	if !named && (size == 0 || major != majorArray || count != uint64(len(n.fields))) {
-		return r.byLibrary(src, n.at(p))
-	}
-	src = src[size:]
-	if named && r.emptiesOmitted {
-		n.emptyOmitted(src, count, p)
-	}
-	for next, left := 0, int(count); left > 0; left-- {
-		if next < len(n.fields) && len(n.fields[next].integers) > 0 {
-			run, read := n.fields[next].integers, 0
-			src, read = readIntegers(src, run[:min(len(run), left)], p, named)
-			next += read
-			left -= read
-		}
-		if named && left > 0 {
-			next, src = r.findField(src, n, next)
-		}
-		if next == len(n.fields) || left == 0 {
-			continue
-		}
-		f := &n.fields[next]
-		next++
-		src = r.read(src, f.plan, unsafe.Add(p, f.offset))
-		if r.err != nil {
-			r.err = inField(r.err, n, f)
-			return nil
-		}
-	}
-	return src
-}
-
-// findField takes a name, and returns its field's index, which is nearly always the expected one.
-// If the type has no such field, it takes the value too, and returns the number of fields.
-func (r *reader) findField(src []byte, n *plan, expected int) (index int, rest []byte) {
-	for tried := range n.fields {
-		i := expected + tried
-		if i >= len(n.fields) {
-			i -= len(n.fields)
-		}
-		if rest, found := cutTag(src, n.fields[i].name); found {
-			return i, rest
-		}
-	}
-	_, rest, err := cutEntry(src)
-	return len(n.fields), r.unless(err, rest)
-}
-
-// cutEntry takes an entry of a map, and returns its key as it is stored.
-func cutEntry(src []byte) (key, rest []byte, err error) {
-	key, rest, err = cutItem(src)
-	if err == nil {
-		_, rest, err = cutItem(rest)
-	}
-	return key, rest, err
-}
-
-// emptyOmitted empties the fields of a struct that may be left out, and are not among some stored entries.
-func (n *plan) emptyOmitted(entries []byte, count uint64, p unsafe.Pointer) {
-	if !slices.ContainsFunc(n.fields, func(f fieldPlan) bool { return f.omittable }) {
-		return
-	}
-	stored := map[string]bool{}
-	for ; count > 0 && len(entries) > 0; count-- {
-		var name []byte
-		name, entries, _ = cutEntry(entries) // the reader comes upon the error too
-		stored[string(name)] = true
-	}
-	for _, f := range n.fields {
-		v := f.at(unsafe.Add(p, f.offset))
-		if f.omittable && !stored[f.name] && (!isCollection(f.of) || v.Len() > 0) {
-			v.SetZero()
-		}
-	}
-}
-
-// fieldError names the innermost field that does not decode.
-type fieldError struct{ error }
-
-func (e fieldError) Unwrap() error { return e.error }
-
-func inField(err error, of *plan, f *fieldPlan) error {
-	if errors.As(err, new(fieldError)) {
-		return err
-	}
-	name, _ := cbor.Diagnose([]byte(f.name))
-	return fieldError{fmt.Errorf("field %s of %v: %w", name, of.of, err)}
-}
-
 // elements takes an element's defaults from the one at the same index.
 func (r *reader) elements(src []byte, n *plan, p unsafe.Pointer) []byte {
 	count, rest, ok := cutCount(src, majorArray)
@@ -285,6 +178,9 @@ func (r *reader) entries(src []byte, n *plan, v reflect.Value) []byte {
 	if !ok {
 		return r.byLibrary(src, v)
 	}
+	if n.isTextMap() {
+		return r.textEntries(rest, count, n, addressOf(v))
+	}
 	entries := reflect.MakeMapWithSize(n.of, count)
 	key, element := reflect.New(n.key.of).Elem(), reflect.New(n.elem.of).Elem()
 	for i := 0; i < count && r.err == nil; i++ {
@@ -302,6 +198,17 @@ func (r *reader) entries(src []byte, n *plan, v reflect.Value) []byte {
 	}
 	v.Set(entries)
 	return rest
+}
+
+func (r *reader) textEntries(src []byte, count int, n *plan, p unsafe.Pointer) []byte {
+	entries, pair := make(map[string]string, count), new([2]string)
+	for i := 0; i < count && r.err == nil; i++ {
+		src = r.read(src, n.key, unsafe.Pointer(&pair[0]))
+		src = r.read(src, n.elem, unsafe.Pointer(&pair[1]))
+		entries[pair[0]] = pair[1]
+	}
+	*(*map[string]string)(p) = entries
+	return src
 }
 
 func (r *reader) pointer(src []byte, n *plan, p unsafe.Pointer) []byte {

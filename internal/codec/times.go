@@ -9,7 +9,11 @@ import (
 // its Unix seconds, or if that is not all, an array of those, the nanoseconds and the zone's offset in minutes.
 const packedTimeParts = 3
 
-const daySeconds = 24 * 60 * 60
+const (
+	daySeconds = 24 * 60 * 60
+	// These years begin at so many Unix seconds.
+	yearOne, year9999 = -62135596800, 253370764800
+)
 
 var errFarTime = errors.New("it has a time outside the years 0 to 9999, or in a zone a day or more from UTC")
 
@@ -34,9 +38,13 @@ func checkTime(t *time.Time) error {
 
 // isNear holds for nearly all times that RFC 3339 can express, and for no others.
 func isNear(t *time.Time, offset int) bool {
-	const yearOne, year9999 = -62135596800, 253370764800
 	seconds := t.Unix()
 	return seconds >= yearOne && seconds < year9999 && offset > -daySeconds && offset < daySeconds
+}
+
+// isWholeSecond holds for nearly all times that are packed as one number, and for no others.
+func isWholeSecond(t *time.Time) bool {
+	return t.Location() == time.UTC && t.Nanosecond() == 0 && uint64(t.Unix()) < year9999
 }
 
 // beyondRFC3339 holds for a time whose year has more than four digits, or whose zone is a day or more from UTC.

@@ -32,6 +32,7 @@ type writer struct {
 // appender returns a function that writes values in a form. The values of an open type are checked first,
 // since the writer would not end in a cycle.
 func (n *plan) appender(initial form, open bool) func(dst []byte, v any) ([]byte, error) {
+	packsFields := initial == packed && n.kind == structKind && !n.recursive
 	return func(dst []byte, v any) ([]byte, error) {
 		p := Address(v)
 		if open {
@@ -44,7 +45,11 @@ func (n *plan) appender(initial form, open bool) func(dst []byte, v any) ([]byte
 			if w.form&exact != 0 {
 				out = append(out, tagExact...)
 			}
-			out = w.write(out, n, p)
+			if packsFields { // as for most values that are packed, which this spares two calls
+				out = w.packedFields(out, n, p)
+			} else {
+				out = w.write(out, n, p)
+			}
 			if w.err != nil {
 				return dst, notEncodable(w.err)
 			}
@@ -140,29 +145,51 @@ func appendFloat(dst []byte, n *plan, p unsafe.Pointer) []byte {
 }
 
 func (w *writer) fields(dst []byte, n *plan, p unsafe.Pointer) []byte {
-	named := !n.asArray && w.form&packed == 0
-	start, count, major := len(dst), len(n.fields), byte(majorArray)
-	if named {
-		major = majorMap
+	switch {
+	case w.form&packed != 0:
+		return w.packedFields(dst, n, p)
+	case !n.asArray:
+		return w.namedFields(dst, n, p)
 	}
-	dst = appendHead(dst, major, uint64(count))
+	dst = appendHead(dst, majorArray, uint64(len(n.fields)))
+	for i := range n.fields {
+		dst = w.write(dst, n.fields[i].plan, unsafe.Add(p, n.fields[i].offset))
+	}
+	return dst
+}
+
+func (w *writer) packedFields(dst []byte, n *plan, p unsafe.Pointer) []byte {
+	dst = appendHead(dst, majorArray, uint64(len(n.fields)))
+	for i := 0; i < len(n.fields); {
+		f, written := &n.fields[i], 0
+		if f.inOrder != nil {
+			dst, written = appendScalars(dst, f.inOrder, p)
+		}
+		if written == 0 {
+			dst = w.write(dst, f.plan, unsafe.Add(p, f.offset))
+		}
+		i += max(written, 1)
+	}
+	return dst
+}
+
+func (w *writer) namedFields(dst []byte, n *plan, p unsafe.Pointer) []byte {
+	start, count := len(dst), len(n.fields)
+	dst = appendHead(dst, majorMap, uint64(count))
 	body := len(dst)
-	for i := 0; i < len(n.fields); i++ {
-		f := &n.fields[i]
-		if len(f.integers) > 0 {
-			dst = appendIntegers(dst, f.integers, p, named)
-			i += len(f.integers) - 1
-			continue
+	for i := 0; i < len(n.fields); {
+		f, written := &n.fields[i], 0
+		if f.named != nil {
+			dst, written = appendScalars(dst, f.named, p)
 		}
-		at := unsafe.Add(p, f.offset)
-		if named {
-			if f.omittable && w.form&exact == 0 && w.omits(f, at) {
-				count--
-				continue
-			}
-			dst = append(dst, f.name...)
+		switch at := unsafe.Add(p, f.offset); {
+		case written > 0:
+		case f.omittable && w.form&exact == 0 && w.omits(f, at):
+			count--
+		default:
+			dst = w.write(append(dst, f.name...), f.plan, at)
 		}
-		dst = w.write(dst, f.plan, at)
+		i += max(written, 1)
 	}
 	if count < len(n.fields) {
 		return recount(dst, start, body, count)
@@ -211,6 +238,12 @@ func (w *writer) elements(dst []byte, n *plan, p unsafe.Pointer) []byte {
 
 func (w *writer) entries(dst []byte, n *plan, p unsafe.Pointer) []byte {
 	dst = appendHead(dst, majorMap, uint64(n.at(p).Len()))
+	if n.isTextMap() {
+		for key, element := range *(*map[string]string)(p) {
+			dst = appendString(appendString(dst, majorText, key), majorText, element)
+		}
+		return dst
+	}
 	for key, element := range entriesAt(n.of, p) {
 		dst = w.write(dst, n.key, key)
 		dst = w.write(dst, n.elem, element)

@@ -156,7 +156,7 @@ func (l *logic) checkWorking() (err error) {
 		return errors.New("an event timer was set, and not all the spouts above the bolt have EventTime")
 	}
 	if !l.codec.Plain {
-		l.encoded, err = l.codec.Encode(l.encoded[:0], l.value)
+		l.encoded, err = l.codec.Append(l.encoded[:0], l.value)
 		if len(l.encoded) > core.MaxMessageBytes {
 			return fmt.Errorf("the state of a key would be larger than the limit of %d MiB", core.MaxMessageBytes>>20)
 		}

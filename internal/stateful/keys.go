@@ -87,7 +87,7 @@ func (k *Keys) Name(place *core.Place) string {
 }
 
 func (k *Keys) encode() string {
-	encoded, err := k.codec.Encode(k.buffer[:0], k.Current)
+	encoded, err := k.codec.Append(k.buffer[:0], k.Current)
 	if err != nil {
 		panic(core.Permanent(fmt.Errorf("the key: %w", err)))
 	}
@@ -118,7 +118,7 @@ func (k *Keys) Set(key reflect.Value) error {
 	if !key.Equal(current) {
 		current.Set(key)
 	}
-	_, err := k.codec.Encode(k.buffer[:0], k.Current)
+	_, err := k.codec.Append(k.buffer[:0], k.Current)
 	return err
 }
 
