@@ -16,13 +16,15 @@ var ErrNotEncodable = errors.New("cannot be stored")
 
 // Codec turns values into the bytes that are stored, and back. Strings and byte
 // slices are stored as they are, integers as varints, types with the methods of
-// tinylib/msgp through those, and all else as CBOR with field names.
+// tinylib/msgp through those, and all else as CBOR.
 //
 // Each of its functions takes a pointer to a value of the codec's type.
 type Codec struct {
 	// Append adds the encoding of a value to dst. It refuses all that Check does, and may
 	// overwrite any of the spare capacity of dst.
 	Append func(dst []byte, v any) ([]byte, error)
+	// Pack is Append for a value that is stored with the codec's Shape, and so needs no field names.
+	Pack func(dst []byte, v any) ([]byte, error)
 	// Decode fills a zero value, which then shares no memory with src.
 	Decode func(src []byte, v any) error
 	// Plain reports that a copy of a value can never change, so that there is no
@@ -35,20 +37,12 @@ type Codec struct {
 	// "value.items[].sku". A codec reads what another wrote if it has all its entries.
 	Schema map[string]string
 
-	// Shape says what [Codec.Pack] leaves out.
+	// Shape says what Pack leaves out.
 	Shape Shape
 
 	valueType reflect.Type
-	pack      func(dst []byte, v any) ([]byte, error)
-	others    *atomic.Pointer[parsedShape]
-}
-
-// Pack is Append for a value that is stored with the codec's Shape, and so needs no field names.
-func (c *Codec) Pack(dst []byte, v any) ([]byte, error) {
-	if c.pack == nil {
-		return c.Append(dst, v)
-	}
-	return c.pack(dst, v)
+	// others has the last shape but its own that the codec has unpacked. It is nil if the type has no plan.
+	others *atomic.Pointer[parsedShape]
 }
 
 // Unpack is Decode for a value that a codec with some shape has packed. Its type may have had other fields.
@@ -98,6 +92,7 @@ var codecs = perType(func(t reflect.Type) func() (Codec, error) {
 func WithDefaults(t reflect.Type, fill func(v any)) (Codec, error) {
 	if direct, ok := directCodecs[t]; ok {
 		direct.Schema = maps.Clone(direct.Schema)
+		direct.Pack = direct.Append
 		direct.valueType = t
 		return direct, nil
 	}
@@ -129,8 +124,9 @@ func plannedCodec(t reflect.Type, traits traits, fill func(v any)) Codec {
 		valueType: t,
 		others:    new(atomic.Pointer[parsedShape]),
 	}
+	c.Pack = c.Append
 	if c.Shape != "" {
-		c.pack = root.appender(packed, traits.open)
+		c.Pack = root.appender(packed, traits.open)
 	}
 	if root.checked {
 		c.Check = func(v any) error { return notEncodable(root.check(Address(v), 0)) }
@@ -194,8 +190,10 @@ type msgpMethods interface {
 }
 
 func msgpCodec(t reflect.Type) Codec {
+	marshal := func(dst []byte, v any) ([]byte, error) { return v.(msgpMethods).MarshalMsg(dst) }
 	return Codec{
-		Append: func(dst []byte, v any) ([]byte, error) { return v.(msgpMethods).MarshalMsg(dst) },
+		Append: marshal,
+		Pack:   marshal,
 		Decode: func(src []byte, v any) error {
 			// Unlike UnmarshalBinary, this method is free to keep what it is given.
 			_, err := v.(msgpMethods).UnmarshalMsg(bytes.Clone(src))

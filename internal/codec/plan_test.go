@@ -212,6 +212,27 @@ func TestANumberThatItsFieldCannotHoldIsAnError(t *testing.T) {
 	}
 }
 
+// Shapes and packed values are stored, so their bytes may never change.
+func TestThePackedFormIsFixed(t *testing.T) {
+	type reading struct {
+		At     []time.Time
+		ByName map[string]*struct{ N int }
+	}
+	v := reading{
+		At:     []time.Time{{}, time.Unix(1, 0).UTC(), time.Unix(1, 2).In(time.FixedZone("", 3600))},
+		ByName: map[string]*struct{ N int }{"a": {-1}},
+	}
+	c := codecFor(t, reflect.TypeFor[reading]())
+	packed, _ := c.Pack(nil, &v)
+	shape, _ := cbor.Diagnose([]byte(c.Shape))
+	value, _ := cbor.Diagnose(packed)
+	const wantShape = "[2, null, [[4, h'624174', [[1, null, null]]], " +
+		"[5, h'6642794e616d65', [[0, null, null], [2, null, [[0, h'614e', null]]]]]]]"
+	if shape != wantShape || value != `[[null, 1, [1, 2, 60]], {"a": [-1]}]` {
+		t.Errorf("got the shape %s and the value %s", shape, value)
+	}
+}
+
 func FuzzUnpack(f *testing.F) {
 	type all struct {
 		Awkward awkward

@@ -16,7 +16,7 @@ func TestAMessageLeavesOutOnlyWhatDoesNotEncodeOrDecode(t *testing.T) {
 	text, _ := codec.New[string]()
 	picky := text
 	picky.Plain = false
-	picky.Append = func(dst []byte, v any) ([]byte, error) {
+	picky.Pack = func(dst []byte, v any) ([]byte, error) {
 		if *v.(*string) == "unsendable" {
 			panic("it does not encode")
 		}
