@@ -11,19 +11,7 @@ import (
 	"github.com/holdfast/holdfast/tuple"
 )
 
-// Provenance is what state, or another worker, must know of a tree. All but Pending is set only if that is.
-type Provenance struct {
-	// Pending says that the tree has yet to have its verdict.
-	Pending bool
-	Source  uuid.UUID
-	Seq, ID uint64
-	core.Stamp
-	// Position tells apart the messages that a changed input has given the same number.
-	Position uint64
-	Attempt
-}
-
-// Attempt is the part of a [Provenance] that most of a source's messages have in common.
+// Attempt is the part of a tree's provenance that most of a source's messages have in common.
 type Attempt struct {
 	// Component is the source, and Label the id that its caller gave.
 	Component, Label string
@@ -67,20 +55,6 @@ type Message struct {
 	// the messages that a changed input has given the same number.
 	Seq, Position uint64
 	core.Stamp
-}
-
-// Of returns the provenance of tuple i, which is in a run.
-func (p *Provenances) Of(run *Run, i int) Provenance {
-	m := &p.Messages[i]
-	return Provenance{
-		Pending:  run.Pending,
-		Source:   run.Source,
-		Seq:      m.Seq,
-		ID:       run.Delivery,
-		Stamp:    m.Stamp,
-		Position: m.Position,
-		Attempt:  run.Attempt,
-	}
 }
 
 // Look fills in where the tuples of a batch come from. A tuple of several trees
