@@ -29,7 +29,8 @@ func passOn[T any](t *testing.T, store replay.Store, sink func(context.Context, 
 	holdfast.Bolt(holdfast.Bolt(in, "echo", echo), "results", bolt.Sink(sink))
 	worker := holdfasttest.Start(t, topology, store)
 	for _, v := range values {
-		e2e.Submit(t, inbox, []T{v})
+		_, err := inbox.Submit(t.Context(), "", v)
+		e2e.Must(t, err)
 	}
 	time.Sleep(time.Second)
 	return worker.Stop()
