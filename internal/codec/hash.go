@@ -59,6 +59,7 @@ func staysOnStack(t reflect.Type) bool {
 
 // hide returns its argument in a way that escape analysis cannot follow.
 //
+//go:nocheckptr
 //go:nosplit
 //go:noinline
 func hide(p unsafe.Pointer) unsafe.Pointer {

@@ -23,11 +23,11 @@ func BeginText(dst []byte) []byte { return append(dst, 0) }
 
 // EndText ends a field whose contents begin at start. It moves them if their length needs more than a byte.
 func EndText(dst []byte, start int) []byte {
-	if length := len(dst) - start; length < 0x80 {
-		dst[start-1] = byte(length)
-		return dst
+	if len(dst)-start >= 0x80 {
+		return endLongText(dst, start)
 	}
-	return endLongText(dst, start)
+	dst[start-1] = byte(len(dst) - start)
+	return dst
 }
 
 func endLongText(dst []byte, start int) []byte {
@@ -81,10 +81,13 @@ func (r *Reader) Signed() int64 {
 
 // Byte reads one.
 func (r *Reader) Byte() byte {
-	if one := r.Bytes(1); one != nil {
-		return one[0]
+	if len(r.Rest) == 0 {
+		r.Err = errOverrun
+		return 0
 	}
-	return 0
+	one := r.Rest[0]
+	r.Rest = r.Rest[1:]
+	return one
 }
 
 // Word reads a number of eight bytes.
@@ -100,6 +103,19 @@ func (r *Reader) Time() core.Time { return core.Time(r.Number() & uint64(core.Ne
 
 // Text reads bytes that follow their length as a number.
 func (r *Reader) Text() []byte { return r.Bytes(r.Number()) }
+
+// WordAndText is Word and then Text, and is quicker for a short text.
+func (r *Reader) WordAndText() (word uint64, text []byte) {
+	const start = 8 + 1
+	rest := r.Rest
+	if len(rest) < start || rest[start-1] >= 0x80 || int(rest[start-1]) > len(rest)-start {
+		word = r.Word()
+		return word, r.Text()
+	}
+	end := start + int(rest[start-1])
+	r.Rest = r.Rest[end:]
+	return binary.LittleEndian.Uint64(rest), rest[start:end:end]
+}
 
 // Sized reads what [AppendSized] added.
 func (r *Reader) Sized() []byte {

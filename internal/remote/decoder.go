@@ -11,8 +11,6 @@ import (
 // decoder turns messages into batches. It is pure.
 type decoder struct {
 	codec codec.Codec
-	// shape is that of the last message's values.
-	shape codec.Shape
 	batch *batch.Batch
 	// For each tree, trees has the XOR of its edges, and ends the index in the batch at which its tuples end.
 	trees []tuple.Anchor
@@ -35,16 +33,11 @@ func (d *decoder) decode(r *field.Reader, origins []origin) ([]origin, error) {
 	d.trees = d.trees[:0]
 	d.ends = d.ends[:0]
 	d.undecodable = nil
-	d.readShape(r)
+	unpack := d.unpacker(r.Text())
 	var o origin
 	for len(r.Rest) > 0 {
 		traces, tuples := readTree(r, &o)
-		var edges uint64
-		for ; tuples > 0 && r.Err == nil; tuples-- {
-			edge := r.Word()
-			edges ^= edge
-			d.addTuple(edge, traces, r.Text())
-		}
+		edges := d.addTuples(r, tuples, traces, unpack)
 		if r.Err != nil || edges == 0 || o.family == nil {
 			return nil, errMalformed
 		}
@@ -58,41 +51,46 @@ func (d *decoder) decode(r *field.Reader, origins []origin) ([]origin, error) {
 	return origins, nil
 }
 
-// readShape prefers the codec's own string to an equal one, since those are compared by their addresses alone.
-func (d *decoder) readShape(r *field.Reader) {
-	switch shape := r.Text(); {
-	case string(shape) == string(d.codec.Shape):
-		d.shape = d.codec.Shape
-	case string(shape) != string(d.shape):
-		d.shape = codec.Shape(shape)
+// unpacker returns the function that decodes values of a shape. It does not panic.
+func (d *decoder) unpacker(shape []byte) func(packed []byte, v any) error {
+	if string(shape) == string(d.codec.Shape) && d.codec.Plain {
+		return d.codec.Decode
+	}
+	sent := codec.Shape(shape)
+	return func(packed []byte, v any) error {
+		return core.Protect(func() error { return d.codec.Unpack(sent, packed, v) })
 	}
 }
 
-func (d *decoder) addTuple(edge uint64, traces []batch.Trace, packed []byte) {
+// addTuples reads the tuples of one tree, and returns the XOR of their edges.
+func (d *decoder) addTuples(r *field.Reader, tuples uint64, traces []batch.Trace, unpack func([]byte, any) error) (edges uint64) {
 	b := d.batch
-	var err error
-	if v := b.Values.Extend(); d.codec.Plain {
-		err = d.codec.Unpack(d.shape, packed, v)
-	} else {
-		err = core.Protect(func() error { return d.codec.Unpack(d.shape, packed, v) })
+	for ; tuples > 0 && r.Err == nil; tuples-- {
+		edge, packed := r.WordAndText()
+		edges ^= edge
+		switch err := unpack(packed, b.Values.Extend()); {
+		case err != nil:
+			b.Values.Truncate(b.Len())
+			d.undecodable = append(d.undecodable, undecodable{len(d.trees), edge, err})
+		case traces == nil:
+			b.Anchors = append(b.Anchors, tuple.Anchor{Root: placeholderRoot, Edge: edge})
+		default:
+			b.AddLineage(batch.Lineage{Anchors: []tuple.Anchor{{Edge: edge}}, Path: edge, Traces: traces})
+		}
 	}
-	switch {
-	case err != nil:
-		b.Values.Truncate(b.Len())
-		d.undecodable = append(d.undecodable, undecodable{len(d.trees), edge, err})
-	case traces == nil:
-		b.Anchors = append(b.Anchors, tuple.Anchor{Root: placeholderRoot, Edge: edge})
-	default:
-		b.AddLineage(batch.Lineage{Anchors: []tuple.Anchor{{Edge: edge}}, Path: edge, Traces: traces})
-	}
+	return edges
 }
 
 // setRoots gives each tuple the root of its tree, once the trees have been opened.
 func (d *decoder) setRoots() {
-	i := 0
+	anchors, i := d.batch.Anchors, 0
 	for tree, end := range d.ends {
-		for ; i < end; i++ {
-			d.batch.AnchorsOf(i)[0].Root = d.trees[tree].Root
+		for root := d.trees[tree].Root; i < end; i++ {
+			if anchors[i].Root == placeholderRoot {
+				anchors[i].Root = root
+			} else {
+				d.batch.AnchorsOf(i)[0].Root = root
+			}
 		}
 	}
 }

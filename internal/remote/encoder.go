@@ -78,8 +78,11 @@ func (e *encoder) addRun(b *batch.Batch, run *worker.Run, messages []worker.Mess
 		for hi = lo + 1; hi < run.Hi && tree.lineage == nil && b.Anchors[hi].Root == tree.Root; hi++ {
 			tree.Edge ^= b.Anchors[hi].Edge
 		}
-		message := appendTree(e.message, family, &messages[lo], &e.last, b.Traces(lo), hi-lo)
-		message, err := e.appendTuples(message, b, lo, hi)
+		var traces []batch.Trace
+		if tree.lineage != nil {
+			traces = tree.lineage.Traces
+		}
+		message, err := e.appendTuples(appendTree(e.message, family, &messages[lo], &e.last, traces, hi-lo), b, lo, hi)
 		if err != nil {
 			e.unsendable = append(e.unsendable, unsendable{tree, err})
 			continue
@@ -98,7 +101,11 @@ func (e *encoder) addRun(b *batch.Batch, run *worker.Run, messages []worker.Mess
 func (e *encoder) appendTuples(dst []byte, b *batch.Batch, lo, hi int) (_ []byte, err error) {
 	for i := lo; i < hi; i++ {
 		// The edge goes along, so that a tuple has the same idempotency key on any worker.
-		dst = field.BeginText(binary.LittleEndian.AppendUint64(dst, b.Lead(i).Edge))
+		lead := b.Anchors[i]
+		if lead.Root == 0 {
+			lead = b.Lead(i)
+		}
+		dst = field.BeginText(binary.LittleEndian.AppendUint64(dst, lead.Edge))
 		start := len(dst)
 		if e.codec.Plain {
 			dst, err = e.codec.Pack(dst, b.Values.At(i))

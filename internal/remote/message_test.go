@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/field"
+	"github.com/holdfast/holdfast/internal/pace"
 	"github.com/holdfast/holdfast/internal/worker"
 	"github.com/holdfast/holdfast/tuple"
 )
@@ -63,4 +64,45 @@ func TestAMessageLeavesOutOnlyWhatDoesNotEncodeOrDecode(t *testing.T) {
 	if !slices.Equal(values, []string{"a", "b", "d"}) || !slices.Equal(d.batch.Anchors, anchors) {
 		t.Errorf("got %q with %v", values, d.batch.Anchors)
 	}
+}
+
+func BenchmarkWords(b *testing.B) { benchmarkLink(b, "word", 12) }
+
+func BenchmarkEvents(b *testing.B) {
+	type event struct {
+		Kind, Category     int32
+		ID, Who, Price, MS int64
+		Place              string
+	}
+	benchmarkLink(b, event{2, 11, 1_234_567, 45_678, 9_000, 1.7e12, "OR"}, 1)
+}
+
+// benchmarkLink times both ends of a link for each tuple of a full batch.
+func benchmarkLink[T any](b *testing.B, v T, tuplesPerTree int) {
+	const tuples = pace.MaxBatchTuples
+	values, _ := codec.New[T]()
+	sent := new(batch.Column[T]).NewBatch()
+	from := worker.Provenances{Runs: []worker.Run{{Hi: tuples, Pending: true}}}
+	for i := range uint64(tuples) {
+		seq := 1 + i/uint64(tuplesPerTree)
+		sent.Anchors = append(sent.Anchors, tuple.Anchor{Root: tuple.Root(seq), Edge: codec.Mix(i + 1)})
+		sent.Values.Add(&v)
+		from.Messages = append(from.Messages, worker.Message{Seq: seq, Position: seq})
+	}
+	e, d := encoder{codec: values}, decoder{codec: values, batch: sent.Values.NewBatch()}
+	e.encode(0, sent, &from, nil)
+	b.Run("encode", func(b *testing.B) {
+		for i := 0; i < b.N; i += tuples {
+			e.encode(0, sent, &from, e.sent[:0])
+		}
+		b.ReportMetric(float64(len(e.message))/tuples, "bytes/tuple")
+	})
+	b.Run("decode", func(b *testing.B) {
+		var origins []origin
+		for i := 0; i < b.N; i += tuples {
+			d.batch.Reset()
+			origins, _ = d.decode(&field.Reader{Rest: e.message[1:]}, origins[:0])
+			d.setRoots()
+		}
+	})
 }
