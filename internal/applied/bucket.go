@@ -57,17 +57,6 @@ type run struct {
 	saved, indexed int
 }
 
-// newRun returns the first run of a bucket, which is likely to grow as large as that of the bucket before.
-func newRun(delivery Delivery, word uint64, before *bucket) run {
-	const mostGuessed = 8 << 10
-	r := run{delivery: delivery, common: word}
-	if before != nil {
-		guess := min(len(before.runs[0].messages)*5/4, mostGuessed)
-		r.messages = make([]uint16, 0, guess)
-	}
-	return r
-}
-
 func (r *run) add(message uint16, word uint64) {
 	r.messages = append(r.messages, message)
 	if len(r.words) > 0 {
@@ -77,13 +66,29 @@ func (r *run) add(message uint16, word uint64) {
 	}
 }
 
+func (r *run) addAll(other *run) {
+	for i, message := range other.messages {
+		r.add(message, other.word(i))
+	}
+}
+
 // spellOut gives each entry a word of its own, when that of the last is the first to differ.
 func (r *run) spellOut(last uint64) {
-	r.words = make([]uint64, len(r.messages), cap(r.messages))
+	r.words = slices.Grow(r.words, cap(r.messages))[:len(r.messages)]
 	for i := range r.words {
 		r.words[i] = r.common
 	}
 	r.words[len(r.words)-1] = last
+}
+
+// takeUnsaved returns the entries that the store does not have, and counts them as saved.
+func (r *run) takeUnsaved() run {
+	rest := run{delivery: r.delivery, messages: r.messages[r.saved:], common: r.common}
+	if len(r.words) > 0 {
+		rest.words = r.words[r.saved:]
+	}
+	r.saved = len(r.messages)
+	return rest
 }
 
 func (r *run) word(i int) uint64 {

@@ -9,18 +9,22 @@ import (
 
 // This file has the stored forms of a run's entries.
 
-// appendNumbers adds the entries by number from an index on: whether their words vary, the common word, and for each
-// entry the steps from the message and, if they vary, the word before. Most entries take one byte.
-func appendNumbers(dst []byte, r *run, from int) []byte {
+// appendNumbers adds entries by number: whether their words vary, the common word, the step to each message from
+// the one before, and if they vary, the same for each word. Most steps to a message take one byte.
+func appendNumbers(dst []byte, r *run) []byte {
 	varies := min(len(r.words), 1)
 	dst = binary.AppendUvarint(append(dst, byte(varies)), r.common)
-	last := 0
-	for _, message := range r.messages[from:] {
-		dst = binary.AppendUvarint(dst, uint64(int(message)-last)%numberBucketMessages)
-		last = int(message)
+	var last uint16
+	for _, message := range r.messages {
+		if step := (message - last) % numberBucketMessages; step < 0x80 {
+			dst = append(dst, byte(step))
+		} else {
+			dst = binary.AppendUvarint(dst, uint64(step))
+		}
+		last = message
 	}
 	word := r.common
-	for _, next := range r.words[from*varies:] {
+	for _, next := range r.words {
 		dst = binary.AppendUvarint(dst, next-word)
 		word = next
 	}
@@ -65,27 +69,28 @@ type dictionary [dictionarySlots]uint64
 
 func slotOf(hash uint64) uint16 { return uint16(hash >> 1 % dictionarySlots) }
 
-// appendValues adds the entries by value from an index on. Most take two bytes if values come again, and nine if not.
-func (d *dictionary) appendValues(dst []byte, r *run, from int) []byte {
+// appendValues adds entries by value. Most take two bytes if values come again, and nine if not.
+func (d *dictionary) appendValues(dst []byte, r *run) []byte {
 	end := len(dst)
-	dst = slices.Grow(dst, (len(r.messages)-from)*mostEntryBytes)
+	dst = slices.Grow(dst, len(r.messages)*mostEntryBytes)
 	dst = dst[:cap(dst)]
 	var last uint16
-	for i := from; i < len(r.messages); i++ {
-		message, hash := r.messages[i], r.word(i)
+	for i, message := range r.messages {
+		hash := r.word(i)
 		slot, step := slotOf(hash), min(message-last, farStep)
-		last = message
-		entry := dst[end : end+mostEntryBytes]
-		binary.LittleEndian.PutUint16(entry, slot<<slotShift|step<<stepShift)
-		entry[2] = byte(message)
-		size := 2 + int(step+1)/(farStep+1)
+		var isNew uint16
 		if d[slot] != hash {
-			d[slot] = hash
-			entry[0] |= hasRest
-			binary.LittleEndian.PutUint64(entry[size:], hash>>restShift)
-			size += restBytes
+			isNew = hasRest
 		}
-		end += size
+		d[slot] = hash
+		last = message
+		// All is written, and what is not needed is overwritten, since no branch on it could be predicted.
+		entry := (*[mostEntryBytes]byte)(dst[end:])
+		binary.LittleEndian.PutUint16(entry[:], slot<<slotShift|step<<stepShift|isNew)
+		entry[2] = byte(message)
+		size := 2 + (step+1)/(farStep+1)
+		binary.LittleEndian.PutUint64(entry[size:], hash>>restShift)
+		end += int(size + isNew*restBytes)
 	}
 	return dst[:end]
 }

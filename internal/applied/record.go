@@ -6,10 +6,14 @@ import (
 
 // Record is the tuples that have come to one partition of a state. The zero Record is empty.
 type Record struct {
-	tip     tip
-	tuples  int
+	tip    tip
+	tuples int
+	recent recent
+
 	buckets map[bucketID]*bucket
 	last    *bucket
+	// inBuckets has, for a stream, the number below which its tuples go straight into buckets. No bucket lies beyond.
+	inBuckets map[Stream]uint64
 
 	unsaved []*bucket
 	// obsolete are the keys of stored entries to be deleted.
@@ -28,7 +32,7 @@ type Record struct {
 }
 
 // tip is where the last tuple was added. The next is likely to go there too, and then needs no lookup.
-// A save and a trim clear the tip, so that the next tuple marks its bucket as changed again.
+// A save, a trim and an unpacking clear the tip, so that the next tuple finds its place anew.
 type tip struct {
 	origin *Origin
 	// The bucket has size messages from first on.
@@ -59,22 +63,31 @@ func (r *Record) moveTip(o *Origin, seq, word uint64) {
 	if o.Path != ByValue {
 		delivery = 0 // it does not matter which one has brought the tuple
 	}
-	before := r.last
+	r.tip = tip{origin: o, first: id.first, size: id.size()}
+	if seq < r.inBuckets[o.Stream] {
+		r.tip.run = r.runInBucket(id, delivery, word)
+	} else {
+		r.tip.run = r.recent.stage(id, delivery, word)
+	}
+}
+
+// runInBucket returns the run to which an entry must then be added.
+func (r *Record) runInBucket(id bucketID, delivery Delivery, word uint64) *run {
 	b := r.find(id)
 	if b == nil {
 		b = r.newBucket(id)
-		b.runs = []run{newRun(delivery, word, before)}
 	}
 	if b.standalone {
 		r.open[id] = b
 		b.exceptions = notThinned
 	}
 	r.touch(b)
-	r.tip = tip{origin: o, first: id.first, size: id.size(), run: b.runOf(delivery, word)}
+	return b.runOf(delivery, word)
 }
 
 // HasNumber reports whether the tuple that a message brings along a path is on record by number.
 func (r *Record) HasNumber(s Stream, m Message) bool {
+	r.Unpack()
 	return r.hasNumber(Stream{s.Source, OnlyPath}, m) || s.Path > OnlyPath && r.hasNumber(s, m)
 }
 
@@ -95,7 +108,12 @@ func (r *Record) Repeats(o *Origin, m Message, hash uint64) bool {
 
 // withOthers returns the bucket with the values of a message, unless all of them are of one origin.
 func (r *Record) withOthers(o *Origin, seq uint64) *bucket {
-	b := r.find(bucketOf(Stream{o.Source, ByValue}, seq))
+	r.Unpack()
+	id := bucketOf(Stream{o.Source, ByValue}, seq)
+	b := r.find(id)
+	if b == nil {
+		r.useBuckets(id) // what has been looked up may be a replay that differs
+	}
 	if b == nil || len(b.runs) == 1 && b.runs[0].delivery == o.Delivery {
 		return nil
 	}
@@ -104,6 +122,7 @@ func (r *Record) withOthers(o *Origin, seq uint64) *bucket {
 
 // ListMessages adds to a set the numbers of the messages that could be recognised in a stream.
 func (r *Record) ListMessages(s Stream, set *roaring64.Bitmap) {
+	r.Unpack()
 	for id, b := range r.buckets {
 		if id.Source != s.Source || id.Path != s.Path && id.Path > OnlyPath {
 			continue
@@ -139,7 +158,18 @@ func (r *Record) newBucket(id bucketID) *bucket {
 	r.buckets[id] = b
 	r.open[id] = b
 	r.last = b
+	r.useBuckets(id)
 	return b
+}
+
+// useBuckets keeps the tuples of a bucket, and of those before it, from being staged.
+func (r *Record) useBuckets(id bucketID) {
+	if r.inBuckets == nil {
+		r.inBuckets = map[Stream]uint64{}
+	}
+	if end := id.first + id.size(); end > r.inBuckets[id.Stream] {
+		r.inBuckets[id.Stream] = end
+	}
 }
 
 func (r *Record) touch(b *bucket) {

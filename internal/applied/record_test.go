@@ -106,6 +106,20 @@ func (m *recordModel) bringNumber(t *rapid.T) {
 	}
 }
 
+// bringFresh adds a tuple with no lookup, as a first delivery does.
+func (m *recordModel) bringFresh(t *rapid.T) {
+	in, settled := m.draw(t, ByValue, OnlyPath, 7)
+	switch {
+	case settled:
+		return
+	case in.Path == ByValue:
+		m.record.AddValue(m.origins.of(in.Origin), in.Message, in.hash)
+	default:
+		m.record.AddNumber(m.origins.of(in.Origin), in.Message)
+	}
+	m.brought[in]++
+}
+
 func (m *recordModel) reload(t *rapid.T) {
 	m.store.save(m.record)
 	m.record = new(Record)
@@ -139,6 +153,7 @@ func TestARecordAgreesWithPlainCountsThroughSavesLoadsAndTrims(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"value": m.bringValue, "another value": m.bringValue, "a third value": m.bringValue,
 			"number": m.bringNumber, "another number": m.bringNumber,
+			"fresh": m.bringFresh, "fresh again": m.bringFresh, "fresh once more": m.bringFresh,
 			"save": func(*rapid.T) { m.store.save(m.record) },
 			"restore": func(*rapid.T) {
 				clear(m.store)
@@ -173,6 +188,7 @@ func TestEntriesComeBackAsTheyWereStored(t *testing.T) {
 				}
 			}
 		}
+		r.Unpack()
 		got, want := &loaded.last.runs[0], &r.last.runs[0]
 		for i := range want.messages {
 			if got.arrival(i) != want.arrival(i) {
@@ -273,6 +289,7 @@ func TestBucketsThatAreKeptForExceptionsTakeTurns(t *testing.T) {
 		looks++
 		return floor, true
 	}
+	stored{}.save(&r)
 	r.Trim(floorOf)
 	floor.Except, looks = nil, 0
 	r.Trim(floorOf)
@@ -330,6 +347,7 @@ func TestWhichReplaysDiffer(t *testing.T) {
 			floor.Except = []uint64{3}
 		}
 		for _, r := range records {
+			r.Unpack()
 			r.Trim(func(uuid.UUID) (Floor, bool) { return floor, true })
 		}
 		if got := Differing(records); got != c.want || Differing(records) != 0 {

@@ -12,7 +12,8 @@ import (
 	"github.com/holdfast/holdfast/internal/field"
 )
 
-// Each save appends one chunk, with all that is new, and a chunk is deleted when
+// Each save appends a chunk with what is staged, and one with what is new in buckets, and
+// a chunk is deleted when
 // all its buckets are gone. So that a straggler pins no chunk, its bucket becomes
 // standalone: an entry of its own, which overrides the bucket's parts of any chunk.
 //
@@ -21,6 +22,8 @@ import (
 // go by value: a source's UUID; the bucket's index, a delivery and a number of entries; and those entries.
 const (
 	mostHeaderBytes = len(uuid.UUID{}) + 4*binary.MaxVarintLen64
+	// likelyWordBytes is a guess at the size of an entry's word, if those of its run vary.
+	likelyWordBytes = 4
 	// standalonePrefix is part of the stored format.
 	standalonePrefix = "loose/"
 )
@@ -49,83 +52,94 @@ func (r *Record) Save(remove func(key string), begin func(size int) []byte, put 
 	for _, key := range r.obsolete {
 		remove(key)
 	}
-	var chunked []*bucket
+	r.obsolete = nil
+	r.tip = tip{}
+	r.saveBuckets(begin, put)
+	if len(r.recent.staged) == 0 {
+		r.recent.staged = nil // an idle record keeps no buffers
+		return
+	}
+	key := r.nextKey()
+	put(key, r.recent.pack(key, begin))
+}
+
+func (r *Record) nextKey() string {
+	r.nextChunk++
+	return strconv.FormatUint(r.nextChunk-1, 16)
+}
+
+func (r *Record) saveBuckets(begin func(size int) []byte, put func(key string, body []byte)) {
+	c := new(chunk)
+	var parts []part
 	for _, b := range r.unsaved {
 		b.changed = false
 		switch {
 		case r.buckets[b.bucketID] != b: // it has been dropped
 		case b.standalone:
 			b.unsave()
-			put(b.key(), encodeNew(begin, b))
+			whole, _ := encode(begin, b.takeUnsaved(nil))
+			put(b.key(), whole)
 		default:
-			chunked = append(chunked, b)
+			parts = b.takeUnsaved(parts)
+			b.chunks = append(b.chunks, c)
+			c.buckets++
 		}
 	}
-	r.obsolete = nil
 	r.unsaved = nil
-	r.tip = tip{}
-	if len(chunked) == 0 {
-		return
+	if c.buckets > 0 {
+		c.key = r.nextKey()
+		whole, _ := encode(begin, parts)
+		put(c.key, whole)
 	}
-	c := &chunk{key: strconv.FormatUint(r.nextChunk, 16), buckets: len(chunked)}
-	for _, b := range chunked {
-		b.chunks = append(b.chunks, c)
-	}
-	r.nextChunk++
-	put(c.key, encodeNew(begin, chunked...))
 }
 
-// encodeNew returns the body with the entries of some buckets that have not been saved.
-func encodeNew(begin func(size int) []byte, buckets ...*bucket) []byte {
+func (b *bucket) takeUnsaved(parts []part) []part {
+	for i := range b.runs {
+		if r := &b.runs[i]; r.saved < len(r.messages) {
+			parts = append(parts, part{b.bucketID, r.takeUnsaved()})
+		}
+	}
+	return parts
+}
+
+// encode appends the body of some parts to what begin returns.
+func encode(begin func(size int) []byte, parts []part) (whole, body []byte) {
 	size, byValue := len(version2), false
-	for _, b := range buckets {
-		size += b.likelyBytes()
-		byValue = byValue || b.Path == ByValue
+	for i := range parts {
+		p := &parts[i]
+		size += mostHeaderBytes + len(p.messages)*5/4 + len(p.words)*likelyWordBytes
+		byValue = byValue || p.Path == ByValue
 	}
-	body := append(begin(size), version2...)
+	whole = begin(size)
+	start := len(whole)
+	whole = append(whole, version2...)
 	if byValue {
-		return appendWithDictionary(body, buckets)
+		whole = appendWithDictionary(whole, parts)
+	} else {
+		whole = appendParts(whole, parts, nil)
 	}
-	return appendParts(body, buckets, nil)
+	return whole, whole[start:]
 }
 
 // appendWithDictionary is a function of its own, so that only a record by value has a dictionary on its stack.
 //
 //go:noinline
-func appendWithDictionary(dst []byte, buckets []*bucket) []byte {
+func appendWithDictionary(dst []byte, parts []part) []byte {
 	var seen dictionary
-	return appendParts(dst, buckets, &seen)
+	return appendParts(dst, parts, &seen)
 }
 
-func (b *bucket) likelyBytes() (n int) {
-	for i := range b.runs {
-		r := &b.runs[i]
-		entryBytes := 2
-		if len(r.words) > 0 {
-			entryBytes = 4
+func appendParts(dst []byte, parts []part, seen *dictionary) []byte {
+	for i := range parts {
+		p := &parts[i]
+		dst = append(dst, p.Source[:]...)
+		for _, n := range [...]uint64{uint64(p.Path), uint64(p.delivery), p.first, uint64(len(p.messages))} {
+			dst = binary.AppendUvarint(dst, n)
 		}
-		n += mostHeaderBytes + (len(r.messages)-r.saved)*entryBytes
-	}
-	return n
-}
-
-func appendParts(dst []byte, buckets []*bucket, seen *dictionary) []byte {
-	for _, b := range buckets {
-		for i := range b.runs {
-			r := &b.runs[i]
-			if r.saved == len(r.messages) {
-				continue
-			}
-			dst = append(dst, b.Source[:]...)
-			for _, n := range [...]uint64{uint64(b.Path), uint64(r.delivery), b.first, uint64(len(r.messages) - r.saved)} {
-				dst = binary.AppendUvarint(dst, n)
-			}
-			if b.Path == ByValue {
-				dst = seen.appendValues(dst, r, r.saved)
-			} else {
-				dst = appendNumbers(dst, r, r.saved)
-			}
-			r.saved = len(r.messages)
+		if p.Path == ByValue {
+			dst = seen.appendValues(dst, &p.run)
+		} else {
+			dst = appendNumbers(dst, &p.run)
 		}
 	}
 	return dst
@@ -139,6 +153,7 @@ func (b *bucket) unsave() {
 
 // Unsave makes the next Save put the whole record, and remove the entries that this replaces.
 func (r *Record) Unsave() {
+	r.Unpack()
 	for _, b := range r.buckets {
 		r.leaveChunks(b)
 		b.unsave()
@@ -180,7 +195,11 @@ func (r *Record) release(c *chunk) {
 }
 
 // Load takes in an entry that Save has put, in this version of the format or the first. Entries may come in any order.
-func (r *Record) Load(key string, body []byte) error {
+// It comes before any tuple is added.
+func (r *Record) Load(key string, body []byte) error { return r.load(key, body, new(dictionary)) }
+
+// load takes a dictionary that may have been used before.
+func (r *Record) load(key string, body []byte, seen *dictionary) error {
 	var c *chunk
 	if !strings.HasPrefix(key, standalonePrefix) {
 		number, err := strconv.ParseUint(key, 16, 64)
@@ -197,61 +216,59 @@ func (r *Record) Load(key string, body []byte) error {
 		read = readPart
 		parts.Rest = body[len(version2):]
 	}
-	seen := new(dictionary)
 	for len(parts.Rest) > 0 {
-		id, part := read(&parts, seen)
-		if parts.Err != nil || len(part.messages) == 0 || id != bucketOf(id.Stream, id.first) {
+		p := read(&parts, seen)
+		if parts.Err != nil || len(p.messages) == 0 || p.bucketID != bucketOf(p.Stream, p.first) {
 			return errMalformed
 		}
-		r.loadPart(id, part, c)
+		r.loadPart(&p, c)
 	}
 	return nil
 }
 
-func readPart(r *field.Reader, seen *dictionary) (id bucketID, part run) {
-	copy(id.Source[:], r.Bytes(uint64(len(id.Source))))
-	id.Path = Path(r.Number())
+func readPart(r *field.Reader, seen *dictionary) (p part) {
+	copy(p.Source[:], r.Bytes(uint64(len(p.Source))))
+	p.Path = Path(r.Number())
 	delivery := Delivery(r.Number())
-	id.first = r.Number()
-	if id.Path != ByValue {
-		return id, readNumbers(r, r.Number())
+	p.first = r.Number()
+	if p.Path != ByValue {
+		p.run = readNumbers(r, r.Number())
+		return p
 	}
-	part = seen.readValues(r, r.Number())
-	part.delivery = delivery
-	return id, part
+	p.run = seen.readValues(r, r.Number())
+	p.delivery = delivery
+	return p
 }
 
-func readPartOfVersion1(r *field.Reader, seen *dictionary) (id bucketID, part run) {
-	copy(id.Source[:], r.Bytes(uint64(len(id.Source))))
-	id.first = r.Word() * valueBucketMessages
+func readPartOfVersion1(r *field.Reader, seen *dictionary) (p part) {
+	copy(p.Source[:], r.Bytes(uint64(len(p.Source))))
+	p.first = r.Word() * valueBucketMessages
 	delivery := Delivery(r.Word())
-	part = seen.readVersion1(r, r.Word())
-	part.delivery = delivery
-	return id, part
+	p.run = seen.readVersion1(r, r.Word())
+	p.delivery = delivery
+	return p
 }
 
 // loadPart takes in a part of a chunk, or of a standalone bucket if the chunk is nil.
-func (r *Record) loadPart(id bucketID, part run, c *chunk) {
+func (r *Record) loadPart(p *part, c *chunk) {
 	standalone := c == nil
-	b := r.buckets[id]
+	b := r.buckets[p.bucketID]
 	if b != nil && standalone && !b.standalone {
 		r.drop(b)
 		b = nil
 	}
 	if b == nil {
-		b = r.newBucket(id)
+		b = r.newBucket(p.bucketID)
 		b.standalone = standalone
 		b.exceptions = notThinned
 	}
 	if b.standalone != standalone {
 		return
 	}
-	into := b.runOf(part.delivery, part.word(0))
-	for i, message := range part.messages {
-		into.add(message, part.word(i))
-	}
+	into := b.runOf(p.delivery, p.word(0))
+	into.addAll(&p.run)
 	into.saved = len(into.messages)
-	r.tuples += len(part.messages)
+	r.tuples += len(p.messages)
 	if c != nil && (len(b.chunks) == 0 || b.chunks[len(b.chunks)-1] != c) {
 		b.chunks = append(b.chunks, c)
 		c.buckets++

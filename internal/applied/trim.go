@@ -8,12 +8,16 @@ const leastSweep = 256
 // Trim forgets the messages that have settled by new floors. A bucket that is kept only for a few exceptions is
 // put to rest. Those may be dead letters by the million, so they take turns, which [Record.Sweep] carries on.
 func (r *Record) Trim(floorOf FloorOf) {
+	r.trimRecent(floorOf)
 	before := len(r.resting)
 	for _, b := range r.open {
 		r.trim(b, floorOf)
 	}
 	r.unswept = before
 	r.sweep(floorOf, leastSweep+2*(len(r.resting)-before))
+	if len(r.buckets) == 0 {
+		r.inBuckets = nil
+	}
 }
 
 // Sweep looks at some more of the resting buckets that have not had their turn since the last Trim.

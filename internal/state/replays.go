@@ -78,7 +78,18 @@ func (r *replays) open(run *worker.Run) (fresh bool) {
 	r.recorded = r.records(run)
 	r.byValue = r.recorded && r.identity != nil && r.routes.byValue()
 	r.floor = r.signals.floors.Load().Of[run.Source].Floor
+	if r.allFresh(run) {
+		return true
+	}
+	if r.recorded && r.routes.byValue() {
+		for _, p := range r.held.list {
+			p.Record.Unpack() // an earlier attempt with other keys may have gone to any of them
+		}
+	}
+	return false
+}
 
+func (r *replays) allFresh(run *worker.Run) bool {
 	from := r.floor.Below
 	if r.recorded {
 		for o := range r.routes.each {
