@@ -58,27 +58,19 @@ type run struct {
 }
 
 func (r *run) add(message uint16, word uint64) {
-	r.messages = append(r.messages, message)
-	if len(r.words) > 0 {
+	if word != r.common || len(r.words) > 0 {
+		for len(r.words) < len(r.messages) {
+			r.words = append(r.words, r.common)
+		}
 		r.words = append(r.words, word)
-	} else if word != r.common {
-		r.spellOut(word)
 	}
+	r.messages = append(r.messages, message)
 }
 
 func (r *run) addAll(other *run) {
 	for i, message := range other.messages {
 		r.add(message, other.word(i))
 	}
-}
-
-// spellOut gives each entry a word of its own, when that of the last is the first to differ.
-func (r *run) spellOut(last uint64) {
-	r.words = slices.Grow(r.words, cap(r.messages))[:len(r.messages)]
-	for i := range r.words {
-		r.words[i] = r.common
-	}
-	r.words[len(r.words)-1] = last
 }
 
 // takeUnsaved returns the entries that the store does not have, and counts them as saved.
