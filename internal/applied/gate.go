@@ -24,13 +24,16 @@ const maxInquestMessages = 32 << 10
 // skipped for an entry that exists, so none is lost.
 //
 // Nothing here is stored: a task that gains or loses a partition gives up all its leave. The caller must not send an answer
-// until the store has what the answer counts on, and has confirmed that the partitions have no newer owner.
+// until the store has what the answer counts on, and has confirmed that the partitions have no newer owner. For
+// the same reason a task does not speak for its own partitions until the store has confirmed all that it holds.
 //
 // For tuples by value a gate asks nobody. It only knows which of them need a look at the record.
 type Gate struct {
 	partitions int
 	own        holdings
-	streams    map[Stream]*leaves
+	// confirmed says that the task has owned all its partitions at once.
+	confirmed bool
+	streams   map[Stream]*leaves
 
 	// wanting says that some leave may be wanted that no question has asked for.
 	wanting   bool
@@ -96,9 +99,11 @@ func NewGate(partitions int) *Gate {
 }
 
 // Hold says which partitions the task has, each time that changes. The gate keeps both slices.
-func (g *Gate) Hold(indexes []int, records []Holding) {
+// Confirmed is false if any of them may have a newer owner.
+func (g *Gate) Hold(indexes []int, records []Holding, confirmed bool) {
 	before := g.streams
 	g.own = holdings{indexes, records}
+	g.confirmed = confirmed
 	g.streams = map[Stream]*leaves{}
 	g.inquiry = nil
 	for s, l := range before {
@@ -108,7 +113,16 @@ func (g *Gate) Hold(indexes []int, records []Holding) {
 	}
 }
 
-func (g *Gate) alone() bool { return len(g.own.indexes) == g.partitions }
+// Confirmed reports whether a question can do without [Gate.Confirm].
+func (g *Gate) Confirmed() bool { return g.confirmed }
+
+// Confirm says that each of the task's partitions has made a write since the last Hold.
+func (g *Gate) Confirm() {
+	g.confirmed = true
+	g.conclude()
+}
+
+func (g *Gate) alone() bool { return g.confirmed && len(g.own.indexes) == g.partitions }
 
 func (g *Gate) leavesOf(s Stream) *leaves {
 	l := g.streams[s]
@@ -221,6 +235,7 @@ func (g *Gate) ask() {
 		g.questions++
 		q.Number = g.questions
 		g.inquiry = newInquiry(q, g.partitions, g.own.indexes)
+		g.conclude() // there may be nobody to ask
 	}
 }
 
@@ -246,12 +261,16 @@ func (g *Gate) Hear(q *Question, floorOf FloorOf) Answer {
 
 // Learn takes in an answer to the task's question. It ignores one to an earlier question.
 func (g *Gate) Learn(a *Answer) {
-	in := g.inquiry
-	if in == nil {
-		return
+	if g.inquiry != nil {
+		g.inquiry.add(a)
+		g.conclude()
 	}
-	in.add(a)
-	if len(in.silent) > 0 {
+}
+
+// conclude grants or refuses what has been asked for, once all have answered.
+func (g *Gate) conclude() {
+	in := g.inquiry
+	if in == nil || len(in.silent) > 0 || !g.confirmed {
 		return
 	}
 	g.inquiry = nil

@@ -56,7 +56,7 @@ func (t *modelTask) hold() {
 	for _, index := range indexes {
 		records = append(records, t.held[index])
 	}
-	t.gate.Hold(indexes, records)
+	t.gate.Hold(indexes, records, false)
 	t.answers = nil
 }
 
@@ -189,6 +189,7 @@ func (b *modelBolt) pass(n modelNote) {
 }
 
 func (b *modelBolt) commit(t *modelTask) {
+	held := len(t.held)
 	for index, p := range t.held {
 		if into := &b.store[index]; into.owner == p {
 			into.entries.save(&p.Record)
@@ -199,6 +200,9 @@ func (b *modelBolt) commit(t *modelTask) {
 		delete(t.held, index)
 		t.hold()
 		t.acks = nil
+	}
+	if len(t.held) == held {
+		t.gate.Confirm()
 	}
 	for _, seq := range t.acks {
 		b.acked[seq] = true
@@ -251,7 +255,7 @@ func (b *modelBolt) heal() {
 	for seq := range uint64(modelMessages) {
 		b.deliver(seq)
 	}
-	for range 10 {
+	for range 20 {
 		for _, t := range b.tasks {
 			b.commit(t)
 			b.trim(t)
@@ -297,14 +301,26 @@ func TestGuarantee6AMessageIsCountedInOnePartitionWhereverItsReplaysGo(t *testin
 	})
 }
 
+func TestATaskThatMayHaveLostAPartitionDoesNotSpeakForIt(t *testing.T) {
+	g, retry := NewGate(2), Origin{modelStream, FirstDelivery(1).Again(1, false)}
+	g.Hold([]int{0, 1}, []Holding{new(modelPartition), new(modelPartition)}, false)
+	if g.Rule(retry, Message{}) != Wait || g.Question() == nil || g.Rule(retry, Message{}) != Wait {
+		t.Error("a retry does not wait for the confirmation")
+	}
+	g.Confirm()
+	if g.Rule(retry, Message{}) != Apply || g.Question() != nil {
+		t.Error("a retry still waits")
+	}
+}
+
 func TestFirstDeliveriesCostOneQuestionAndNoneIfATaskHasAllPartitions(t *testing.T) {
 	first := Origin{modelStream, FirstDelivery(1)}
 	asker, other, alone := NewGate(2), NewGate(2), NewGate(1)
 	counted := new(modelPartition)
 	counted.AddNumber(&Origin{Stream: modelStream}, Message{Seq: 41})
-	asker.Hold([]int{0}, []Holding{new(modelPartition)})
-	other.Hold([]int{1}, []Holding{counted})
-	alone.Hold([]int{0}, []Holding{counted})
+	asker.Hold([]int{0}, []Holding{new(modelPartition)}, true)
+	other.Hold([]int{1}, []Holding{counted}, true)
+	alone.Hold([]int{0}, []Holding{counted}, true)
 
 	if asker.Expect(first) || !asker.Surveying() {
 		t.Fatal("there is no survey")

@@ -90,7 +90,7 @@ type talks struct {
 	due    time.Time
 	pause  backoff.Doubling
 
-	// waiting has the answers that need a commit, and covered those for which the next to end will do.
+	// waiting has what needs a commit first, such as answers, and covered that for which the next to end will do.
 	waiting, covered []func()
 }
 
@@ -102,7 +102,7 @@ func (t *talks) holdingsChanged() {
 		indexes = append(indexes, p.Index)
 		records = append(records, &p.Record)
 	}
-	t.gate.Hold(indexes, records)
+	t.gate.Hold(indexes, records, !t.shared())
 	t.waiting = nil
 	t.covered = nil
 }
@@ -127,6 +127,11 @@ func (t *talks) ask() time.Time {
 		return t.due
 	}
 	t.post(*q)
+	if !t.gate.Confirmed() {
+		t.waiting = append(t.waiting, t.gate.Confirm)
+		t.share.Hurry()
+		t.share.Wake.Raise()
+	}
 	t.due = now.Add(t.pause.Next())
 	return t.due
 }
