@@ -84,13 +84,6 @@ func (p *pieces) add(kind byte, body []byte) {
 	p.bodies = append(p.bodies, body)
 }
 
-func (p *pieces) size() (bytes int) {
-	for _, body := range p.bodies {
-		bytes += len(body)
-	}
-	return bytes
-}
-
 // nextRequest returns the first pieces, as many as fit one request.
 func nextRequest(bodies [][]byte) [][]byte {
 	bytes := 0

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -33,6 +34,8 @@ type server struct {
 	transfer, replication adaptiveTimeout
 	// writes has an element for each write that is under way.
 	writes chan struct{}
+	// lacksTransactions says that the server or its ACL has refused a [directWrite].
+	lacksTransactions atomic.Bool
 }
 
 func newServers(client redis.UniversalClient, acceptDataLoss bool) *servers {

@@ -95,6 +95,10 @@ func TestWorkGoesOnWhileASlotIsMigrated(t *testing.T) {
 		o.want(o.send(1, replay.Write{Clear: true, Puts: put("a", "1").Puts}), nil, "map[a:1]")
 		o.want(o.send(0, put("a", "a resend")), nil, "map[a:1]")
 		o.want(o.send(1, replay.Write{Deletes: []string{"a"}, Puts: put("b", "2").Puts}), nil, "map[b:2]")
+		direct := largeWrite("direct/")
+		direct.Deletes = []string{"b"}
+		must(t, o.send(1, direct))
+		o.wantStored(applied(nil, direct))
 		restore := filled("large/", 2, 3<<20)
 		restore.Restore, restore.Clear = true, true
 		must(t, o.send(3, restore))
@@ -121,6 +125,7 @@ func TestWorkGoesOnWhileASlotIsMigrated(t *testing.T) {
 		for range 5 {
 			wantError(t, o.send(1, replay.Write{Clear: true}), nil, "TRYAGAIN")
 		}
+		wantError(t, o.send(1, largeWrite("direct/")), nil, "TRYAGAIN")
 		must(t, bystander.send(1, put("k", "v")))
 		o.want(nil, nil, "map[c:3]")
 

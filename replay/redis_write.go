@@ -34,6 +34,8 @@ const (
 	replyStaged
 	replyPiecesLost
 	replyClaimed
+	// replyDeclined is that of a [directWrite] which is left to the script.
+	replyDeclined
 )
 
 const (
@@ -127,11 +129,17 @@ func (r *redisStore) forgetClaim(ctx context.Context, p Partition, w Write) erro
 // only stage their pieces in Redis, and the last applies them all, so the write is still atomic.
 func (r *redisStore) send(ctx context.Context, p Partition, w Write) (reply int64, _ error) {
 	fence, entries := partitionKeys(p)
+	if isWorthSendingDirectly(w) {
+		reply, err := r.write(ctx, fence, weightOf(w), directWrite{w, fence, entries}.send)
+		if err != nil || reply != replyDeclined {
+			return reply, err
+		}
+	}
 	// An abandoned try can arrive late, and may have other content, so each has a name of its own.
 	upload := rand.Uint64()
 	cut := cutWrite(w)
 	// Each request has the time for the whole write, since one that fails wastes all before it.
-	bytes := cut.size() + bytesPerString*(len(w.Deletes)+2*len(w.Puts))
+	bytes := weightOf(w)
 	for staged := 0; ; {
 		request := nextRequest(cut.bodies[staged:])
 		isLast := staged+len(request) == len(cut.bodies)
@@ -151,9 +159,43 @@ func (r *redisStore) send(ctx context.Context, p Partition, w Write) (reply int6
 	}
 }
 
-// script runs a script that writes about that many bytes, and returns once the write is safe.
+// weightOf returns the bytes of a write, and as many more as take as long as Redis does for its keys and values.
+func weightOf(w Write) int { return sizeOf(w) + bytesPerString*stringsIn(w) }
+
+func stringsIn(w Write) int { return len(w.Deletes) + 2*len(w.Puts) }
+
+func sizeOf(w Write) (bytes int) {
+	for _, key := range w.Deletes {
+		bytes += len(key)
+	}
+	for _, put := range w.Puts {
+		bytes += len(put.Key) + len(put.Value)
+	}
+	return bytes
+}
+
+// script is [servers.write] for a script that returns a number.
 func (s *servers) script(ctx context.Context, source string, keys []string, bytes int, args ...any) (int64, error) {
-	return call(ctx, s, keys[0], writing, func(node redisroute.Node, server *server) (int64, error) {
+	eval := func(ctx context.Context, node redisroute.Node, _ *server, finish func(redis.Pipeliner)) (int64, error) {
+		var reply *redis.Cmd
+		err := node.Write(ctx, func(pipe redis.Pipeliner) {
+			reply = node.Eval(ctx, pipe, source, keys, args...)
+			finish(pipe)
+		})
+		if err != nil {
+			return 0, err
+		}
+		return reply.Int64()
+	}
+	return s.write(ctx, keys[0], bytes, eval)
+}
+
+// A request sends commands to a node, and returns their reply. It calls finish on the pipeline that writes, if any does.
+type request func(ctx context.Context, node redisroute.Node, server *server, finish func(redis.Pipeliner)) (int64, error)
+
+// write makes a request that writes about that many bytes to the slot of a key, and returns once that is safe.
+func (s *servers) write(ctx context.Context, key string, bytes int, send request) (int64, error) {
+	return call(ctx, s, key, writing, func(node redisroute.Node, server *server) (int64, error) {
 		replicated, err := server.checkIfStale(ctx, node, s.acceptDataLoss)
 		if err != nil {
 			return 0, err
@@ -167,10 +209,9 @@ func (s *servers) script(ctx context.Context, source string, keys []string, byte
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 
-		var result, replicas *redis.Cmd
+		var replicas *redis.Cmd
 		began := time.Now()
-		err = node.Allow(timeout).Write(ctx, func(pipe redis.Pipeliner) {
-			result = node.Eval(ctx, pipe, source, keys, args...)
+		reply, err := send(ctx, node.Allow(timeout), server, func(pipe redis.Pipeliner) {
 			if replicated {
 				replicas = pipe.Do(ctx, "wait", 1, (transfer.time + replication.time).Milliseconds())
 			}
@@ -182,12 +223,15 @@ func (s *servers) script(ctx context.Context, source string, keys []string, byte
 			}
 			return 0, err
 		}
+		if reply == replyDeclined {
+			return reply, nil // that says nothing of the time that a write needs
+		}
 		if replicated && replicas.Val() == int64(0) { // a WAIT that times out is no error
 			return 0, unconfirmed(ctx, node, replication)
 		}
 		transfer.took(took)
 		replication.took(2 * took)
-		return result.Int64()
+		return reply, nil
 	})
 }
 
