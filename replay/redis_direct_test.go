@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -108,4 +109,20 @@ func TestALargeWriteOfOneRequestToAFullRedisWaitsUnlessItFreesSomething(t *testi
 	must(t, o.send(1, w))
 	must(t, s.Do("CONFIG", "SET", "maxmemory", 0))
 	o.wantStored(applied(nil, w))
+}
+
+func TestALargeWriteCountsOnlyOnceAReplicaHasIt(t *testing.T) {
+	t.Parallel()
+	master := redisserver.ForTest(t)
+	link := redisserver.ProxyForTest(t, master, redisserver.Service{})
+	redisserver.ReplicaForTest(t, link.Addr)
+	o := claimNew(t, open(t, master.URL()))
+	resume := link.Pause()
+	defer resume()
+	wantError(t, o.send(1, largeWrite("k")), nil, "replica")
+
+	// There and back, this is more than a replica is first given.
+	link.Delay(350 * time.Millisecond)
+	resume()
+	must(t, redisserver.Await(func() bool { return o.send(1, largeWrite("k")) == nil }))
 }
