@@ -167,9 +167,10 @@ func (h *hashPlanner) following(t reflect.Type, exported bool) hasher {
 	mayLoop, kind := h.loops > loops, t.Kind()
 	return func(p unsafe.Pointer, above []reference) uint64 {
 		length := 1
-		if kind == reflect.Slice {
+		switch kind {
+		case reflect.Slice:
 			length = (*sliceHeader)(p).len
-		} else if kind == reflect.Map {
+		case reflect.Map:
 			length = valueAt(t, p).Len()
 		}
 		this := reference{uintptr(*(*unsafe.Pointer)(p)), t}

@@ -277,6 +277,7 @@ func BenchmarkResult(b *testing.B) {
 }
 
 func benchmark[T any](b *testing.B, v T) {
+	b.Helper()
 	c := codecFor(b, reflect.TypeFor[T]())
 	alone, _ := c.Append(nil, &v)
 	packed, _ := c.Pack(nil, &v)

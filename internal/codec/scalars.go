@@ -40,7 +40,8 @@ func planScalars(fields []fieldPlan) {
 		isScalar := f.kind == intKind || f.kind == uintKind || f.kind == boolKind || f.kind == stringKind
 		s := scalar{kind: f.kind, offset: f.offset, size: f.size, majors: f.majors, most: f.most}
 		inOrder = extend(inOrder, s, isScalar || f.kind == timeKind)
-		named = extend(named, s.withName(f.name), isScalar && !f.omittable && len(f.name) <= shortNameBytes)
+		s.nameBytes = copy(s.name[:], f.name)
+		named = extend(named, s, isScalar && !f.omittable && len(f.name) <= shortNameBytes)
 		fields[i].named = named
 		fields[i].inOrder = inOrder
 	}
@@ -52,11 +53,6 @@ func extend(run []scalar, first scalar, fits bool) []scalar {
 		return nil
 	}
 	return append([]scalar{first}, run...)
-}
-
-func (s scalar) withName(name string) scalar {
-	s.nameBytes = copy(s.name[:], name)
-	return s
 }
 
 // appendScalars writes fields of a run, and returns how many. It may overwrite the spare capacity of dst beyond them.
@@ -85,7 +81,7 @@ func appendScalars(dst []byte, run []scalar, p unsafe.Pointer) (_ []byte, count 
 			major = falseItem + *(*byte)(at)
 		case f.kind == uintKind:
 			n = loadUint(at, f.size)
-		case f.kind == timeKind && *(*time.Time)(at) == time.Time{}:
+		case f.kind == timeKind && (*time.Time)(at).IsZero():
 			major = null
 		case f.kind == timeKind && isWholeSecond((*time.Time)(at)):
 			major, n = headOf((*time.Time)(at).Unix())
@@ -170,9 +166,9 @@ func readScalars(src []byte, run []scalar, p unsafe.Pointer) (rest []byte, count
 }
 
 // isNamedAt reports whether the field's name is at an index. Src is long enough for the name.
-func (f *scalar) isNamedAt(src []byte, at int) bool {
-	if f.nameBytes > wordBytes || at+wordBytes > len(src) {
-		return string(src[at:][:f.nameBytes]) == string(f.name[:f.nameBytes])
+func (s *scalar) isNamedAt(src []byte, at int) bool {
+	if s.nameBytes > wordBytes || at+wordBytes > len(src) {
+		return string(src[at:][:s.nameBytes]) == string(s.name[:s.nameBytes])
 	}
-	return (binary.LittleEndian.Uint64(src[at:])^binary.LittleEndian.Uint64(f.name[:]))<<(64-8*uint(f.nameBytes)) == 0
+	return (binary.LittleEndian.Uint64(src[at:])^binary.LittleEndian.Uint64(s.name[:]))<<(64-8*uint(s.nameBytes)) == 0
 }

@@ -73,7 +73,8 @@ func (e *encoder) addRun(b *batch.Batch, run *worker.Run, messages []worker.Mess
 	if !sameFamily(run, e.family) {
 		family = run
 	}
-	for lo, hi := run.Lo, 0; lo < run.Hi; lo = hi {
+	for hi := run.Lo; hi < run.Hi; {
+		lo := hi
 		tree := heldTree{Anchor: b.Anchors[lo], lineage: b.LineageOf(lo)}
 		for hi = lo + 1; hi < run.Hi && tree.lineage == nil && b.Anchors[hi].Root == tree.Root; hi++ {
 			tree.Edge ^= b.Anchors[hi].Edge

@@ -79,6 +79,7 @@ func BenchmarkEvents(b *testing.B) {
 
 // benchmarkLink times both ends of a link for each tuple of a full batch.
 func benchmarkLink[T any](b *testing.B, v T, tuplesPerTree int) {
+	b.Helper()
 	const tuples = pace.MaxBatchTuples
 	values, _ := codec.New[T]()
 	sent := new(batch.Column[T]).NewBatch()
