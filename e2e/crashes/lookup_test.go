@@ -24,6 +24,8 @@ const (
 	// In each life but the last, the program stalls linesInLife further on, with linesHeld counted and not acked.
 	linesInLife = 10_000
 	linesHeld   = 2000
+	// At this rate each life outlasts the probation of the one before, so that no stall falls in a trial.
+	linesPerSecond = 6000
 )
 
 type player struct{ Number, Team, Roster int }
@@ -32,8 +34,10 @@ type player struct{ Number, Team, Roster int }
 func countingTeams(t *holdfast.Topology) {
 	life, _ := strconv.Atoi(os.Getenv("LIFE"))
 	stallAt := (life + 1) * linesInLife
+	lines := spout.Lines(lookupFile).Rate(linesPerSecond)
 	if life == lookupKills {
 		stallAt = 2 * lookupLines
+		lines = spout.Lines(lookupFile)
 	}
 	lookUp := bolt.Map(func(ctx context.Context, line string) (player, error) {
 		n, err := strconv.Atoi(line)
@@ -52,7 +56,7 @@ func countingTeams(t *holdfast.Topology) {
 	if os.Getenv("CHANGE") == "the key, with an identity" {
 		count = count.Identity(func(p player) string { return strconv.Itoa(p.Number) })
 	}
-	players := holdfast.Bolt(holdfast.Spout(t, "lines", spout.Lines(lookupFile)), "look-up", lookUp)
+	players := holdfast.Bolt(holdfast.Spout(t, "lines", lines), "look-up", lookUp)
 	holdfast.Bolt(players, "hold", bolt.Manual(func(_ context.Context, p *bolt.Tuple[player], _ *bolt.Collector[bolt.None]) error {
 		if p.Value.Number >= stallAt-linesHeld {
 			return nil
