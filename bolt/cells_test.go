@@ -29,7 +29,7 @@ func FuzzDecodeCells(f *testing.F) {
 	logics := []core.Logic{logicOf(f, keyed), logicOf(f, Window(Sessions(time.Second), Count[string]()))}
 	call := &core.Call{Context: f.Context(), Now: core.Now()}
 	for _, logic := range logics {
-		cell, _ := logic.Open(call, "key", nil)
+		cell, _ := logic.Open(call, "key", core.Stored{})
 		logic.Locate(call, new("key"))
 		if err := logic.Apply(call, new("key"), []core.Cell{cell}); err != nil {
 			f.Fatal(err)
@@ -39,12 +39,12 @@ func FuzzDecodeCells(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		for _, logic := range logics {
-			cell, err := logic.Open(call, "key", stored)
+			cell, err := logic.Open(call, "key", core.Stored{Body: stored})
 			if err != nil {
 				continue
 			}
 			once, _ := cell.Append(nil)
-			cell, err = logic.Open(call, "key", once)
+			cell, err = logic.Open(call, "key", core.Stored{Body: once})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -61,12 +61,15 @@ type Circumstances struct {
 type Logic interface {
 	// Locate finds the place of a value, which is valid until the next call.
 	Locate(c *Call, value any) *Place
+	// LocateKeys is a quicker way to the Hash and the Key of some values' places. It takes up to [KeysAtOnce] values
+	// of a batch's column from an index on. The keys are nil if all are empty, and the hashes if it has no such way.
+	LocateKeys(values any, lo, n int) (hashes []uint64, keys []string)
 	// Name returns the name of one of the cells of the value that was located last. It is valid until the next call.
 	Name(cell int) string
 	// Apply changes the cells that Locate has found for a value at the same times. If it fails or panics, it leaves them as they were.
 	Apply(c *Call, value any, cells []Cell) error
-	// Open activates a cell: a new one if stored is nil. It keeps neither the name nor the bytes.
-	Open(c *Call, name string, stored []byte) (Cell, error)
+	// Open activates a cell: a new one if the body is nil. It keeps neither the name nor the bytes.
+	Open(c *Call, name string, stored Stored) (Cell, error)
 	Upkeep() Upkeep
 }
 
@@ -79,6 +82,18 @@ type Place struct {
 	// The value goes to one or two Cells of the key, with consecutive numbers from Block on.
 	Block int64
 	Cells int
+	// Until the processing time moves, every value with an event time from From up to To has that Block and those Cells.
+	From, To Time
+}
+
+// KeysAtOnce is how many values [Logic.LocateKeys] takes.
+const KeysAtOnce = 128
+
+// Stored is the stored form of a cell.
+type Stored struct {
+	// Shape is that of the [Upkeep] whose cell has made the body.
+	Shape string
+	Body  []byte
 }
 
 // Upkeep is what the cells of a [Logic] need from the engine besides tuples and timers.
@@ -93,6 +108,8 @@ type Upkeep struct {
 	Passivates bool
 	// Watched says that the user's code can tell which cells are active, so they stay active for as long as there is room.
 	Watched bool
+	// Shape is what the stored forms of all cells leave out, such as the names of fields.
+	Shape string
 	// Schema describes the stored cells, for the manifest.
 	Schema map[string]string
 }
@@ -147,6 +164,8 @@ type Cell interface {
 	Append(dst []byte) ([]byte, error)
 	// Passivate is called when the cell leaves memory.
 	Passivate(c *Call)
+	// Peek reads what a call would read first, so that the processor's cache has it. Its result means nothing.
+	Peek() uint64
 	// Recycle lets the logic use the cell's memory for another. It is the last call.
 	Recycle()
 }

@@ -73,6 +73,8 @@ func (c *cell) empty() {
 	c.log = nil
 }
 
+func (c *cell) Peek() uint64 { return uint64(len(c.panes.list)) + uint64(c.early) }
+
 func (c *cell) Recycle() {
 	c.empty()
 	c.panes.list = nil

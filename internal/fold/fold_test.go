@@ -101,7 +101,7 @@ func (b *bench) add(v value) error {
 	for i := range b.logic.Locate(call, &v).Cells {
 		name := b.logic.Name(i)
 		if b.cells[name] == nil {
-			b.cells[strings.Clone(name)], _ = b.logic.Open(call, name, nil)
+			b.cells[strings.Clone(name)], _ = b.logic.Open(call, name, core.Stored{})
 		}
 		cells = append(cells, b.cells[name])
 	}
@@ -124,7 +124,7 @@ func (b *bench) reload(t *rapid.T) {
 		stored, err := cell.Append(nil)
 		cell.Recycle()
 		if err == nil {
-			b.cells[name], err = b.logic.Open(new(core.Call), name, stored)
+			b.cells[name], err = b.logic.Open(new(core.Call), name, core.Stored{Shape: b.logic.Upkeep().Shape, Body: stored})
 		}
 		if err != nil {
 			t.Fatal(err)

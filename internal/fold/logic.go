@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/spare"
 	"github.com/holdfast/holdfast/internal/stateful"
@@ -81,7 +82,7 @@ func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outp
 		keys:    keys,
 		accs:    accs,
 		windows: windowsOf(spec.Windows, run),
-		place:   place{Place: core.Place{Cells: 1}, buffer: core.Scratch()},
+		place:   place{Place: core.Place{Cells: 1, To: core.Never}, buffer: core.Scratch()},
 		emit:    d.Bind(out),
 		early:   spec.Early,
 		schema:  keys.Schema(d.Kind, accs.codec.Schema),
@@ -118,14 +119,16 @@ func (l *logic) validate(spec core.State, run core.Circumstances, out core.Outpu
 	return nil
 }
 
-func (l *logic) Upkeep() core.Upkeep { return core.Upkeep{Schema: l.schema} }
+func (l *logic) Upkeep() core.Upkeep {
+	return core.Upkeep{Shape: string(l.accs.codec.Shape), Schema: l.schema}
+}
 
-func (l *logic) Open(_ *core.Call, _ string, stored []byte) (core.Cell, error) {
+func (l *logic) Open(_ *core.Call, _ string, stored core.Stored) (core.Cell, error) {
 	c := l.spare.Take()
 	if c == nil {
 		c = l.newCell()
 	}
-	if err := c.decode(stored); err != nil {
+	if err := c.decode(codec.Shape(stored.Shape), stored.Body); err != nil {
 		return nil, fmt.Errorf("the stored state of the key does not decode as %v: %w", l.accs.of, err)
 	}
 	return c, nil
@@ -139,10 +142,14 @@ func (l *logic) newCell() *cell {
 }
 
 func (l *logic) Locate(call *core.Call, value any) *core.Place {
-	l.key(value, l.keys.Current)
+	l.key.One(value, l.keys.Current)
 	l.keys.Locate(&l.place.Place)
 	l.place.move(&l.windows, call)
 	return &l.place.Place
+}
+
+func (l *logic) LocateKeys(values any, lo, n int) ([]uint64, []string) {
+	return l.keys.LocateMany(l.key, values, lo, n)
 }
 
 func (l *logic) Name(cell int) string {
@@ -216,7 +223,7 @@ func (l *logic) add(call *core.Call, value any, cells []core.Cell) {
 		c.(*cell).plan(&edits[i], l.place.ranges[i], value, l.accs.scratch[i])
 	}
 	if full := &edits[0].pane; full.values() == l.windows.count {
-		l.key(value, l.keys.Current)
+		l.key.One(value, l.keys.Current)
 		l.emitPane(call, full, true)
 		cells[0].(*cell).empty()
 		return

@@ -3,6 +3,7 @@ package fold
 import (
 	"encoding/binary"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/field"
 	"github.com/holdfast/holdfast/internal/window"
 )
@@ -38,7 +39,7 @@ func (c *cell) encode(dst []byte) (_ []byte, err error) {
 	for i := range c.panes.list {
 		p := &c.panes.list[i]
 		dst = c.appendTally(appendRange(dst, p.Range), p)
-		dst, err = field.AppendSized(dst, func(dst []byte) ([]byte, error) { return c.logic.accs.codec.Append(dst, p.acc) })
+		dst, err = field.AppendSized(dst, func(dst []byte) ([]byte, error) { return c.logic.accs.codec.Pack(dst, p.acc) })
 		if err != nil {
 			return dst, err
 		}
@@ -57,7 +58,7 @@ func (c *cell) encodeOne(dst []byte) ([]byte, error) {
 		dst[flags] |= withRange
 		dst = appendRange(dst, p.Range)
 	}
-	return c.logic.accs.codec.Append(c.appendTally(dst, p), p.acc)
+	return c.logic.accs.codec.Pack(c.appendTally(dst, p), p.acc)
 }
 
 func appendRange(dst []byte, r window.Range) []byte {
@@ -77,7 +78,7 @@ func (c *cell) appendTally(dst []byte, p *pane) []byte {
 }
 
 // decode fills a cell that has no panes.
-func (c *cell) decode(stored []byte) error {
+func (c *cell) decode(shape codec.Shape, stored []byte) error {
 	if len(stored) == 0 {
 		return nil
 	}
@@ -85,7 +86,7 @@ func (c *cell) decode(stored []byte) error {
 	case flags == severalPanes:
 		stored = stored[1:]
 	case flags != 0 && flags < severalPanes:
-		return c.decodeOne(flags, stored[1:])
+		return c.decodeOne(shape, flags, stored[1:])
 	}
 	accs := &c.logic.accs
 	r := field.Reader{Rest: stored}
@@ -94,14 +95,14 @@ func (c *cell) decode(stored []byte) error {
 		p := c.panes.insert(len(c.panes.list), accs)
 		p.Range = readRange(&r)
 		p.tally = tally(r.Number())
-		if err := accs.codec.Decode(r.Sized(), p.acc); err != nil {
+		if err := accs.codec.Unpack(shape, r.Sized(), p.acc); err != nil {
 			return err
 		}
 	}
 	return r.Err
 }
 
-func (c *cell) decodeOne(flags byte, stored []byte) error {
+func (c *cell) decodeOne(shape codec.Shape, flags byte, stored []byte) error {
 	r := field.Reader{Rest: stored}
 	p := c.panes.insert(0, &c.logic.accs)
 	if flags&withEarly != 0 {
@@ -114,5 +115,5 @@ func (c *cell) decodeOne(flags byte, stored []byte) error {
 	if r.Err != nil {
 		return r.Err
 	}
-	return c.logic.accs.codec.Decode(r.Rest, p.acc)
+	return c.logic.accs.codec.Unpack(shape, r.Rest, p.acc)
 }

@@ -88,7 +88,7 @@ func restore(c *cell) {
 	accs := &c.logic.accs
 	early := c.early
 	c.panes.dropAll(accs)
-	_ = c.decode(c.log.base) // the cell has encoded it itself
+	_ = c.decode(accs.codec.Shape, c.log.base) // the cell has encoded it itself
 	for _, a := range c.log.added {
 		var e edit
 		c.plan(&e, a.Range, a.value, accs.scratch[0])

@@ -77,6 +77,9 @@ func (p *place) leaveSpan(w *windows) {
 		p.spanFrom, p.spanTo = p.at, p.at+1
 	case w.onGrid():
 		p.moveOnGrid(w.grid)
+		if w.clock == core.EventClock {
+			p.From, p.To = p.spanFrom, p.spanTo
+		}
 	default:
 		p.spanTo = core.Never
 	}

@@ -65,6 +65,8 @@ type CellsHead struct {
 	FirstSegment uint64 `cbor:"first,omitempty"`
 	NextSegment  uint64 `cbor:"next,omitempty"`
 	HasDirectory bool   `cbor:"directory,omitempty"`
+	// Shapes has each shape that cells were stored with, but for the empty one. They are numbered from 1.
+	Shapes []string `cbor:"shapes,omitempty"`
 }
 
 // Cell is a stored unit of state.

@@ -5,9 +5,13 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
 )
+
+// keptEncodedBytes is the largest buffer that a cell keeps when it is recycled.
+const keptEncodedBytes = 64
 
 // cell is the state of one key. It implements [core.Cell].
 //
@@ -25,7 +29,7 @@ type cell struct {
 }
 
 // decode fills a new cell, and the working state, whose value must be zero.
-func (c *cell) decode(stored []byte) error {
+func (c *cell) decode(shape codec.Shape, stored []byte) error {
 	l := c.logic
 	r := field.Reader{Rest: stored}
 	c.exists = true
@@ -33,12 +37,16 @@ func (c *cell) decode(stored []byte) error {
 	for n := r.Number(); n > 0 && r.Err == nil; n-- {
 		c.timers = append(c.timers, timer{clock: core.Clock(r.Number() & 1), at: r.Time(), name: string(r.Text())})
 	}
-	if !l.codec.Plain {
-		c.encoded = slices.Clone(r.Rest)
-	}
-	err := l.codec.Decode(r.Rest, l.value)
+	err := cmp.Or(r.Err, l.codec.Unpack(shape, r.Rest, l.value))
 	l.store(c.slot)
-	return cmp.Or(r.Err, err)
+	switch {
+	case err != nil || l.codec.Plain:
+	case shape == l.codec.Shape:
+		c.encoded = append(c.encoded[:0], r.Rest...)
+	default:
+		c.encoded, err = l.codec.Pack(c.encoded[:0], l.value)
+	}
+	return err
 }
 
 func (c *cell) Append(dst []byte) ([]byte, error) {
@@ -57,7 +65,7 @@ func (c *cell) Append(dst []byte) ([]byte, error) {
 		return append(dst, c.encoded...), nil
 	}
 	l.load(c.slot)
-	return l.codec.Append(dst, l.value)
+	return l.codec.Pack(dst, l.value)
 }
 
 // expires is zero for a cell that never does.
@@ -192,9 +200,15 @@ func (c *cell) Passivate(call *core.Call) {
 	c.logic.OnPassivate(call.Context)
 }
 
+func (c *cell) Peek() uint64 { return uint64(c.used) + uint64(cap(c.encoded)) }
+
 func (c *cell) Recycle() {
 	c.logic.unbind(c.slot)
-	*c = cell{logic: c.logic, slot: c.slot}
+	encoded := c.encoded[:0]
+	if cap(encoded) > keptEncodedBytes {
+		encoded = nil
+	}
+	*c = cell{logic: c.logic, slot: c.slot, encoded: encoded}
 	c.logic.spare.Put(c)
 }
 

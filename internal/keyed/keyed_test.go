@@ -61,7 +61,7 @@ func (b *bench) must(err error) {
 }
 
 func (b *bench) open(name string, stored []byte) core.Cell {
-	cell, err := b.logic.Open(&b.call, name, stored)
+	cell, err := b.logic.Open(&b.call, name, core.Stored{Shape: b.logic.Upkeep().Shape, Body: stored})
 	b.must(err)
 	return cell
 }

@@ -47,7 +47,7 @@ type logic struct {
 // Open makes the logic of one task. It is a [stateful.Opener].
 func (d *Definition) Open(spec core.State, run core.Circumstances, out core.Outputs) (_ core.Logic, err error) {
 	l := &logic{Handler: *d.Bind(out), definition: d, timed: run.Timed != "" && run.Untimed == ""}
-	l.place.Cells = 1
+	l.place = core.Place{Cells: 1, To: core.Never}
 	l.spare.Limit = stateful.SpareCells
 	if err := l.validate(spec); err != nil {
 		return nil, err
@@ -95,6 +95,7 @@ func (l *logic) Upkeep() core.Upkeep {
 		EvictAfter: l.definition.EvictAfter,
 		Passivates: l.OnPassivate != nil,
 		Watched:    l.OnActivate != nil || l.OnPassivate != nil || l.definition.EvictAfter > 0,
+		Shape:      string(l.codec.Shape),
 		Schema:     l.keys.Schema(stateful.Keyed, l.codec.Schema),
 	}
 }
@@ -110,9 +111,13 @@ func (l *logic) preload(yield func(name string, hash uint64) bool) {
 }
 
 func (l *logic) Locate(_ *core.Call, value any) *core.Place {
-	l.definition.Key(value, l.key)
+	l.definition.Key.One(value, l.key)
 	l.keys.Locate(&l.place)
 	return &l.place
+}
+
+func (l *logic) LocateKeys(values any, lo, n int) ([]uint64, []string) {
+	return l.keys.LocateMany(l.definition.Key, values, lo, n)
 }
 
 func (l *logic) Name(int) string { return l.keys.Name(&l.place) }
@@ -121,7 +126,7 @@ func (l *logic) Apply(call *core.Call, value any, cells []core.Cell) error {
 	return cells[0].(*cell).use(call, func() error { return l.Handle(call.Context, value) })
 }
 
-func (l *logic) Open(call *core.Call, name string, stored []byte) (core.Cell, error) {
+func (l *logic) Open(call *core.Call, name string, stored core.Stored) (core.Cell, error) {
 	if err := l.keys.Parse(name); err != nil {
 		return nil, err
 	}
@@ -132,8 +137,8 @@ func (l *logic) Open(call *core.Call, name string, stored []byte) (core.Cell, er
 		c.logic = l
 	}
 	l.bind(c.slot)
-	if stored != nil {
-		if err := c.decode(stored); err != nil {
+	if stored.Body != nil {
+		if err := c.decode(codec.Shape(stored.Shape), stored.Body); err != nil {
 			return nil, fmt.Errorf("the stored state of the key does not decode as %v: %w", l.valueType(), err)
 		}
 		c.used = cmp.Or(c.used, call.Now)
@@ -156,7 +161,7 @@ func (l *logic) checkWorking() (err error) {
 		return errors.New("an event timer was set, and not all the spouts above the bolt have EventTime")
 	}
 	if !l.codec.Plain {
-		l.encoded, err = l.codec.Append(l.encoded[:0], l.value)
+		l.encoded, err = l.codec.Pack(l.encoded[:0], l.value)
 		if len(l.encoded) > core.MaxMessageBytes {
 			return fmt.Errorf("the state of a key would be larger than the limit of %d MiB", core.MaxMessageBytes>>20)
 		}

@@ -41,7 +41,7 @@ type applier struct {
 func (a *applier) begin(b *batch.Batch, from *worker.Provenances) {
 	a.runs = from.Runs
 	a.opened = false
-	a.located.locateAll(b, from)
+	a.located.begin(b, from)
 }
 
 // applyAll applies tuples as a [loop.Func] does. One with a trace comes alone.
@@ -52,13 +52,16 @@ func (a *applier) applyAll(s *loop.State, trace *batch.Trace) error {
 	s.BeginBulk()
 	defer s.EndBulk()
 	for {
+		if s.Index >= a.located.next {
+			a.located.locateFrom(s.Index, core.KeysAtOnce)
+		}
 		var err error
 		switch run := a.runOf(s.Index); {
 		case !run.Pending: // a stray, whose message may have settled and left the record
 		case run.Several && !a.atLeastOnce:
 			err = errSeveralRoots
 		case a.fresh:
-			err = a.applyFresh(s, run.Hi)
+			err = a.applyFresh(s, min(run.Hi, a.located.next))
 		default:
 			err = a.applyChecked(s.Index)
 		}
@@ -89,8 +92,10 @@ func (a *applier) applyFresh(s *loop.State, hi int) error {
 	defer func() { a.record(lo, applied) }()
 	for {
 		i := s.Index
-		if err := a.identify(i); err != nil {
-			return err
+		if a.replays.byValue || a.located.targets[i][0] == noTarget || a.located.partitions[i] == nil {
+			if err := a.identify(i); err != nil {
+				return err
+			}
 		}
 		if err := a.apply(i); err != nil {
 			return err
@@ -146,29 +151,29 @@ func (a *applier) record(lo, hi int) {
 // apply applies tuple i. If that fails or panics, it leaves nothing behind.
 func (a *applier) apply(i int) error {
 	c, l := a.call, &a.located
-	p := l.partitions[i]
+	p, stamp, numbers := l.partitions[i], &l.messages[i].Stamp, &l.targets[i]
 	c.partition = p
-	c.Time = l.messages[i].Time
-	c.Horizon = max(l.messages[i].Horizon, p.Watermark())
-	cells := a.cells[:0]
-	for _, number := range &l.targets[i] {
-		if number == noTarget {
-			break
-		}
-		t := &a.cache.targets.list[number]
+	c.Time = stamp.Time
+	c.Horizon = max(stamp.Horizon, p.Watermark())
+	cells := 1
+	if numbers[1] != noTarget {
+		cells = 2
+	}
+	for n := range cells {
+		t := &a.cache.targets.list[numbers[n]]
 		if t.cell == nil || a.trace != nil {
 			if err := a.activate(p, t); err != nil {
 				return err
 			}
 		}
 		c.entry = t.entry
-		cells = append(cells, t.cell)
+		a.cells[n] = t.cell
 	}
-	if err := a.logic.Apply(&c.Call, l.values.At(i), cells); err != nil {
+	if err := a.logic.Apply(&c.Call, l.values.At(i), a.cells[:cells]); err != nil {
 		return err
 	}
 	c.succeed()
-	p.Applied(l.messages[i].Time, c.Now)
+	p.Applied(stamp.Time, c.Now)
 	return nil
 }
 
@@ -178,6 +183,7 @@ func (a *applier) activate(p *owned, t *target) error {
 	if err != nil {
 		return err
 	}
+	a.gathered.active++
 	t.entry = e
 	t.cell = e.Cell()
 	if e.Kept() || a.trace != nil { // the traces go with the entry

@@ -28,15 +28,15 @@ type cache struct {
 
 // activate returns the entry of a cell, which is ready for a call and is in the next commit.
 func (c *cache) activate(p *owned, name string) (*table.Entry, error) {
-	e, body := p.Cells.Entry(name)
+	e, stored := p.Cells.Entry(name)
 	if e == nil {
 		if err := c.read(); err != nil {
 			return nil, err
 		}
-		e, body = p.Cells.Entry(name)
+		e, stored = p.Cells.Entry(name)
 	}
 	if e.Cell() == nil {
-		cell, err := c.logic.Open(&c.call.Call, e.Key(), body)
+		cell, err := c.logic.Open(&c.call.Call, e.Key(), stored)
 		if err != nil {
 			e.ReleaseIfIdle()
 			return nil, err

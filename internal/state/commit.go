@@ -85,6 +85,11 @@ func (c *committer) collect() *round {
 	return r
 }
 
+// pausing reports whether the next commit should wait for more tuples.
+func (c *committer) pausing(now core.Time) bool {
+	return now < c.notBefore && !c.gathered.full() && int64(2*c.env.worker.Trees.Len()) < c.env.config.MaxMessages
+}
+
 // idle reports whether no round is under way, and deals with one that has just ended.
 func (c *committer) idle() bool {
 	if c.current != nil && c.current.ended() {

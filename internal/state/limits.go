@@ -15,15 +15,20 @@ const (
 	maxTailBytes = 128 << 20
 )
 
+// maxColdCells is how many cells the tuples of one task may activate for a commit, if most get only one.
+// A larger commit would save no work then, and its cells would not stay in the processor's cache.
+const maxColdCells = 1 << 14
+
 // timersLoad is how many times over timers may fill a commit. Tuples may fill it once, so they cannot crowd timers out.
 const timersLoad = 4
 
 // It takes far longer to save a cell and pass on its result than to apply a tuple. So where the
 // same cells change again and again, the next commit waits pausePerCell for each,
 // up to maxPause, and has them once for many tuples. A cell of cellBytes counts twice.
+// The wait ends once half the messages that a source may have are pending, since more could not come during the commit.
 const (
-	pausePerCell = 2 * time.Microsecond
-	maxPause     = 50 * time.Millisecond
+	pausePerCell = 10 * time.Microsecond
+	maxPause     = 250 * time.Millisecond
 	cellBytes    = 128
 )
 
@@ -32,13 +37,17 @@ type gathered struct {
 	// tasks is how many the bolt has, which share its limits.
 	tasks                          int
 	calls, cells, emits, emitBytes int
-	readBytes                      int
+	// active counts the cells that tuples have activated.
+	active, readBytes int
 }
 
 // load returns how full the commit is, in whole multiples of what it should have.
 func (g *gathered) load() int {
-	n := g.tasks
-	return max(g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits, g.emitBytes*n/maxEmitBytes, g.readBytes*n/maxReadBytes)
+	n, cold := g.tasks, 0
+	if g.active >= maxColdCells && g.calls < 2*g.active {
+		cold = 1
+	}
+	return max(cold, g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits, g.emitBytes*n/maxEmitBytes, g.readBytes*n/maxReadBytes)
 }
 
 func (g *gathered) full() bool { return g.load() >= 1 }

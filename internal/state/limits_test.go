@@ -14,6 +14,8 @@ func TestTheTasksOfABoltShareTheLimitsOfACommit(t *testing.T) {
 		{gathered{tasks: 1, calls: maxCalls}, 1},
 		{gathered{tasks: 2, cells: maxCells / 2}, 1},
 		{gathered{tasks: 2, readBytes: maxReadBytes / 2}, 1},
+		{gathered{tasks: 1, calls: maxColdCells, active: maxColdCells}, 1},
+		{gathered{tasks: 1, calls: 2 * maxColdCells, active: maxColdCells}, 0},
 		{gathered{tasks: 4, emits: maxEmits}, 4},
 		{gathered{tasks: 1, emitBytes: 2 * maxEmitBytes}, 2},
 	} {

@@ -140,7 +140,7 @@ func (s *Share) tend() time.Time {
 	}
 	s.talks.beforeCommit()
 	now := s.call.tick()
-	if now < s.commits.notBefore && !s.hurry && !s.gathered.full() {
+	if !s.hurry && s.commits.pausing(now) {
 		return s.commits.notBefore.Std()
 	}
 	s.hurry = false
@@ -226,7 +226,7 @@ func (s *Share) obey() {
 func (s *Share) install(p *owned) {
 	s.call.Now = max(s.call.tick(), p.WrittenAt())
 	s.held.add(p)
-	p.Cells.Attach(&s.cache.memory)
+	p.Cells.Attach(&s.cache.memory, s.cache.upkeep.Shape)
 }
 
 func (s *Share) committed(succeeded bool) {

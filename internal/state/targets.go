@@ -10,6 +10,8 @@ import (
 
 const (
 	minTargetSlots = 16
+	// cachedTargets is about how many a processor's own caches hold, with their cells.
+	cachedTargets = 1024
 	// A slot has the number of a target plus one in its lowest targetBits, and some of its hash in the others.
 	targetBits = 24
 	targetMask = 1<<targetBits - 1
@@ -35,15 +37,16 @@ type targets struct {
 	names []byte
 	// slots is a hash table with linear probing. Its length is a power of two, and it is at most a quarter full.
 	slots []uint32
+	// sum takes what is read ahead, or the compiler would leave the reads out.
+	sum uint64
 }
 
 // spread returns the hash of a cell of a key. Its lowest bits choose the slot, and the next are kept there.
 func spread(hash uint64, block int64) uint32 { return uint32(hash) + uint32(block)*0x9E3779B1 }
 
-// find returns the number of the target that is one of the cells of a place, or -1.
-func (ts *targets) find(place *core.Place, cell int) int32 {
-	block := place.Block + int64(cell)
-	hash := spread(place.Hash, block)
+// find returns the number of the target with a key, its hash and a block, or else noTarget.
+func (ts *targets) find(key string, keyHash uint64, block int64) int32 {
+	hash := spread(keyHash, block)
 	mask := uint32(len(ts.slots) - 1)
 	for i := hash & mask; int(i) < len(ts.slots) && ts.slots[i] != 0; i = (i + 1) & mask {
 		if (ts.slots[i]^hash)&^targetMask != 0 {
@@ -51,11 +54,35 @@ func (ts *targets) find(place *core.Place, cell int) int32 {
 		}
 		number := int32(ts.slots[i]&targetMask) - 1
 		t := &ts.list[number]
-		if t.hash == place.Hash && t.block == block && string(ts.names[t.nameAt:t.keyEnd]) == place.Key {
+		sameKey := t.keyEnd-t.nameAt == len(key) && (key == "" || string(ts.names[t.nameAt:t.keyEnd]) == key)
+		if t.hash == keyHash && t.block == block && sameKey {
 			return number
 		}
 	}
-	return -1
+	return noTarget
+}
+
+// lookAhead reads what the tuples with some keys are likely to need, so that the processor need not wait for each in turn.
+func (ts *targets) lookAhead(keyHashes []uint64, block int64) {
+	if len(ts.list) < cachedTargets {
+		return
+	}
+	var likely [core.KeysAtOnce]uint32
+	mask, sum := uint32(len(ts.slots)-1), ts.sum
+	for i, keyHash := range keyHashes {
+		likely[i] = max(ts.slots[spread(keyHash, block)&mask]&targetMask, 1) - 1
+		sum += ts.list[likely[i]].hash
+	}
+	for _, number := range likely[:len(keyHashes)] {
+		t := &ts.list[number]
+		if t.keyEnd > t.nameAt {
+			sum += uint64(ts.names[t.nameAt])
+		}
+		if t.cell != nil {
+			sum += t.cell.Peek()
+		}
+	}
+	ts.sum = sum
 }
 
 // add adds a target that find has not found, given its name, and returns its number.

@@ -8,22 +8,36 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/holdfast/holdfast/internal/batch"
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 )
 
-// KeyFunc writes the key of a value where key points.
-type KeyFunc func(value, key any)
+// KeyFunc is a user's function that gives the key of a value.
+type KeyFunc struct {
+	// One writes the key of a value where key points.
+	One func(value, key any)
+	// many writes the keys of n values of a column, from an index on, to the slice that keys points to.
+	many func(values any, lo, n int, keys any)
+}
 
-// KeyOf returns the [KeyFunc] of a user's function.
+// KeyOf hides the types of a user's function.
 func KeyOf[I any, K comparable](of func(I) K) KeyFunc {
-	return func(value, key any) {
-		var zero K
-		found := of(*value.(*I))
-		if found == zero {
-			found = zero // the two zeros of a float are one key
-		}
-		*key.(*K) = found
+	return KeyFunc{
+		One: func(value, key any) {
+			var zero K
+			found := of(*value.(*I))
+			if found == zero {
+				found = zero // the two zeros of a float are one key
+			}
+			*key.(*K) = found
+		},
+		many: func(values any, lo, n int, keys any) {
+			items, found := values.(*batch.Column[I]).Items[lo:][:n], (*keys.(*[]K))[:n]
+			for i := range items {
+				found[i] = of(items[i])
+			}
+		},
 	}
 }
 
@@ -34,6 +48,10 @@ type Keys struct {
 	// word is Current if that is an integer of 64 bits, and text is if it is a string.
 	word *uint64
 	text *string
+	// For those types, many points to a slice of keys, whose memory is that of hashes or of texts.
+	many   any
+	hashes []uint64
+	texts  []string
 
 	codec  codec.Codec
 	hash   func(key any) uint64
@@ -75,6 +93,40 @@ func (k *Keys) Locate(place *core.Place) {
 	default:
 		place.Key = k.encode()
 		place.Hash = k.hash(k.Current)
+	}
+}
+
+// LocateMany is [core.Logic.LocateKeys], for keys that are integers or strings.
+func (k *Keys) LocateMany(of KeyFunc, values any, lo, n int) (hashes []uint64, keys []string) {
+	if k.word == nil && k.text == nil {
+		return nil, nil
+	}
+	if len(k.hashes) < n {
+		k.makeMany(min(2*n, core.KeysAtOnce))
+	}
+	of.many(values, lo, n, k.many)
+	hashes = k.hashes[:n]
+	if k.word != nil {
+		for i, word := range hashes {
+			hashes[i] = codec.Mix(word)
+		}
+		return hashes, nil
+	}
+	for i, text := range k.texts[:n] {
+		hashes[i] = codec.HashText(text)
+	}
+	return hashes, k.texts[:n]
+}
+
+func (k *Keys) makeMany(n int) {
+	many := reflect.New(reflect.SliceOf(reflect.TypeOf(k.Current).Elem()))
+	many.Elem().Set(reflect.MakeSlice(many.Elem().Type(), n, n))
+	k.many = many.Interface()
+	if k.word != nil {
+		k.hashes = unsafe.Slice((*uint64)(many.Elem().UnsafePointer()), n)
+	} else {
+		k.hashes = make([]uint64, n)
+		k.texts = *k.many.(*[]string)
 	}
 }
 

@@ -44,7 +44,7 @@ func TestTheTwoZerosOfAFloatHaveOneName(t *testing.T) {
 	}
 	names := map[string]uint64{}
 	for _, zero := range []float64{0, math.Copysign(0, -1)} {
-		KeyOf(func(v float64) float64 { return v })(&zero, keys.Current)
+		KeyOf(func(v float64) float64 { return v }).One(&zero, keys.Current)
 		var place core.Place
 		keys.Locate(&place)
 		name := keys.Name(&place)

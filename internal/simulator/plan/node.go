@@ -122,7 +122,7 @@ type Node struct {
 // State has the settings of a stateful bolt.
 type State struct {
 	Partitions int
-	// MemoryBytes, if set, is so low that keys are evicted.
+	// MemoryBytes, if set, is so low that pages are swept, cut up and evicted.
 	MemoryBytes int
 	// Early says that the bolt also gives results that are not final.
 	Early bool

@@ -195,7 +195,7 @@ func (p *Plan) groupings(form Form, in Input) []Grouping {
 func (p *Plan) drawState(d dice, bolt *Node) State {
 	state := State{
 		Partitions:  pick(d, 1, 2, 3, 7),
-		MemoryBytes: pick(d, 0, 0, 1024),
+		MemoryBytes: pick(d, 0, 256, 1024, 8192),
 		Early:       d.chance(0.2),
 		Size:        pick(d, 200*time.Millisecond, time.Second, 2*time.Second),
 	}

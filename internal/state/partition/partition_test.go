@@ -147,7 +147,7 @@ func (o *owner) acquire(room, warmBytes int) {
 	o.p.Outboxes[0].Blank = func() *pending.Messages { return new(pending.Messages) }
 	must(o.t, o.p.Resume(0, o.passed, o.push))
 	o.memory = new(table.Memory)
-	o.p.Cells.Attach(o.memory)
+	o.p.Cells.Attach(o.memory, "")
 }
 
 func (o *owner) push(s Segment) (int, error) {
@@ -160,15 +160,15 @@ func (o *owner) push(s Segment) (int, error) {
 }
 
 func (o *owner) activate(key string) (*table.Entry, error) {
-	e, body := o.p.Cells.Entry(key)
+	e, found := o.p.Cells.Entry(key)
 	if e == nil {
 		if err := o.read(); err != nil {
 			return nil, err
 		}
-		e, body = o.p.Cells.Entry(key)
+		e, found = o.p.Cells.Entry(key)
 	}
 	if e.Cell() == nil {
-		e.Activate(&text{value: string(body)})
+		e.Activate(&text{value: string(found.Body)})
 		if key < "e" {
 			o.memory.Keep(e)
 		}
@@ -234,13 +234,13 @@ func (o *owner) flush() error {
 func (o *owner) contents() (cells map[string]string, outbox map[uint64]string) {
 	cells = map[string]string{}
 	stored := o.load(1<<20, 1<<20).Cells
-	stored.Attach(new(table.Memory))
+	stored.Attach(new(table.Memory), "")
 	for hash, more := uint64(0), true; more; {
 		var names []string
 		names, hash, more = stored.Pages.Names(hash)
 		for _, name := range names {
-			_, body := stored.Entry(name)
-			cells[name] = string(body)
+			_, found := stored.Entry(name)
+			cells[name] = string(found.Body)
 		}
 	}
 	reader := owner{pushed: map[uint64]string{}}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -28,6 +29,8 @@ type changes struct {
 	entries *entries
 	timers  *Timers
 	log     *Log
+	// shape is the number of the one that cells are saved with.
+	shape uint64
 
 	// dirty has every dirty entry, and may have some that have been saved since.
 	dirty []*Entry
@@ -55,7 +58,7 @@ func (c *changes) saveAll(butDue bool) error {
 	left := 0
 	return core.Protect(func() error {
 		for some := range slices.Chunk(c.dirty, lookaheadCells) {
-			ahead.addEntries(some)
+			ahead.addEntries(some, c.timers, butDue)
 			for _, e := range some {
 				if err := c.save(e, butDue); err != nil {
 					return err
@@ -82,7 +85,7 @@ func (c *changes) saveOne(e *Entry) {
 }
 
 // save makes a record of a cell if it is dirty, and then releases it unless it is kept. It calls the user's code.
-func (c *changes) save(e *Entry, butDue bool) (err error) {
+func (c *changes) save(e *Entry, butDue bool) error {
 	if !e.dirty {
 		return nil
 	}
@@ -90,8 +93,7 @@ func (c *changes) save(e *Entry, butDue bool) (err error) {
 	if butDue && e.queued != (core.Timers{}) {
 		return nil
 	}
-	c.body, err = e.cell.Append(c.body[:0])
-	if err != nil {
+	if err := c.encode(e.cell); err != nil {
 		return err
 	}
 	c.record(e)
@@ -107,6 +109,16 @@ func (c *changes) save(e *Entry, butDue bool) (err error) {
 	}
 	memory.resize(e, weight(e.key, len(c.body)))
 	return nil
+}
+
+// encode puts the body of a cell's record in the buffer.
+func (c *changes) encode(cell core.Cell) (err error) {
+	shape := binary.AppendUvarint(c.body[:0], c.shape)
+	c.body, err = cell.Append(shape)
+	if len(c.body) == len(shape) {
+		c.body = c.body[:0]
+	}
+	return err
 }
 
 // record makes a cell clean, whose stored form is in the buffer.

@@ -13,7 +13,7 @@
 //
 // # In the store
 //
-// A commit appends the records that have changed to a log, as one segment. Once the log is about as large as the
+// A commit appends the records that have changed to a log, as one segment. Once the log is a few times as large as the
 // pages, a sweep writes the pages that have changed, a few with each commit, and then deletes the segments from before it
 // began. A directory lists the stored pages, and the head has the counts and the extent of the log.
 //

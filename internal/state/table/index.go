@@ -8,6 +8,8 @@ type index struct {
 	// slots has a length that is a power of two, and is at most half full.
 	slots   []indexSlot
 	entries int
+	// sum takes what is read ahead, or the compiler would leave the reads out.
+	sum uint64
 }
 
 type indexSlot struct {
@@ -29,6 +31,13 @@ func (x *index) find(hash uint64, name string) *Entry {
 		}
 	}
 	return nil
+}
+
+// lookAhead brings the slots of some cells into the processor's cache.
+func (x *index) lookAhead(cells []hashedRecord) {
+	for i := 0; i < len(cells) && len(x.slots) > 0; i++ {
+		x.sum += x.slots[cells[i].hash&x.mask()].hash
+	}
 }
 
 func (x *index) add(e *Entry) {

@@ -5,8 +5,9 @@ const (
 	minPageBytes = 32
 	maxPageBytes = 4 << 10
 
-	// A sweep begins once the log is larger than the stored pages, within these bounds, or has maxSegments.
+	// A sweep begins once the log is logPerPage times the size of the stored pages, within these bounds, or has maxSegments.
 	// The upper bounds are about what a new owner must read before it can serve.
+	logPerPage  = 3
 	minLogBytes = 64 << 10
 	maxLogBytes = 4 << 20
 	maxSegments = 512

@@ -17,8 +17,8 @@ type Log struct {
 	// bytes is the size of the stored segments.
 	bytes int
 
-	// segment is the next one, which has been begun unless it is nil. The one before had lastBytes.
-	segment   []byte
+	// next has the records of the next segment. The one before had lastBytes.
+	next      []byte
 	lastBytes int
 	// sweep is nil unless one is under way.
 	sweep *sweep
@@ -80,25 +80,25 @@ func (l *Log) replay(r record) {
 
 // add puts a cell in its page and in the next segment, unless the page has it like that.
 func (l *Log) add(p *page, hash uint64, cell journal.Cell) {
-	if l.segment == nil {
-		l.segment = journal.Begin(min(l.lastBytes+l.lastBytes/8, l.limits.sweepBytes))
-	}
-	start := len(l.segment)
-	l.segment = appendRecord(l.segment, cell.Key, cell.Body, cell.Due)
-	if !l.pages.put(p, hash, l.segment[start:]) {
-		l.segment = l.segment[:start]
+	start := len(l.next)
+	l.next = appendRecord(l.next, cell.Key, cell.Body, cell.Due)
+	if !l.pages.put(p, hash, l.next[start:]) {
+		l.next = l.next[:start]
 	}
 }
 
 // takeSegment returns the stored form of the next segment, or nil if that has no records.
 func (l *Log) takeSegment() []byte {
-	segment := l.segment
-	l.segment = nil
-	if len(segment) <= 1 {
+	if len(l.next) == 0 {
 		return nil
 	}
+	segment := journal.End(append(journal.Begin(len(l.next)), l.next...))
 	l.lastBytes = len(segment)
-	return journal.End(segment)
+	l.next = l.next[:0]
+	if cap(l.next) > l.limits.sweepBytes {
+		l.next = nil
+	}
+	return segment
 }
 
 // collect adds the next segment to the write of a revision, with a step of the sweep if one is due.
@@ -140,12 +140,12 @@ func (l *Log) dropSegments(w *replay.Write, end uint64) {
 func (l *Log) dropAllSegments(w *replay.Write) {
 	l.dropSegments(w, l.head.NextSegment)
 	l.bytes = 0
-	l.segment = nil
+	l.next = nil
 	l.sweep = nil
 }
 
 func (l *Log) tooLong() bool {
-	limit := min(max(l.pages.totals.storedBytes, minLogBytes), l.limits.logBytes)
+	limit := min(max(logPerPage*l.pages.totals.storedBytes, minLogBytes), l.limits.logBytes)
 	return l.bytes > limit || l.head.NextSegment-l.head.FirstSegment >= maxSegments
 }
 
@@ -260,11 +260,10 @@ func (l *Log) restore(w *replay.Write, revision, synced uint64) {
 		}
 	}
 	l.putDirectory(w)
-	l.segment = journal.Begin(0)
 	for _, p := range l.pages.list {
 		for r := range p.all() {
 			if changed(r) {
-				l.segment = append(l.segment, r...)
+				l.next = append(l.next, r...)
 			}
 		}
 	}

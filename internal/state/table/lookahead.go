@@ -1,5 +1,7 @@
 package table
 
+import "github.com/holdfast/holdfast/internal/core"
+
 // lookaheadCells is how many cells a [Lookahead] takes at a time.
 const lookaheadCells = 64
 
@@ -57,18 +59,19 @@ func (l *Lookahead) Flush() {
 	l.sum = sum
 }
 
-// addEntries reads ahead for some entries, and for their records.
-func (l *Lookahead) addEntries(entries []*Entry) {
+// addEntries reads ahead for some entries and their cells, and for the records of those that are to be saved.
+func (l *Lookahead) addEntries(entries []*Entry, timers *Timers, butDue bool) {
 	for _, e := range entries {
 		l.sum += uint64(e.bytes) + e.hash + uint64(e.used)
 	}
-	for _, e := range entries {
+	var due [lookaheadCells]core.Timers
+	for i, e := range entries {
 		if e.dirty {
-			l.sum += uint64(e.cell.Due()[0])
+			due[i] = e.cell.Due()
 		}
 	}
-	for _, e := range entries {
-		if e.dirty {
+	for i, e := range entries {
+		if e.dirty && !(butDue && timers.come(due[i])) {
 			l.add(&e.entries.index, e.page, e.hash)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 // record is a cell at rest, in memory and in the store: a byte of flags, the lengths of its name and its body as
 // uvarints, the name, the body, and each time at which it is due. One with no body is a tombstone.
+// A body is the number of a shape as a uvarint, and then the cell's own stored form.
 type record []byte
 
 // The flags of a record. The lowest have a bit for each clock by which the cell is due.
@@ -49,6 +50,24 @@ func appendRecord(dst []byte, name string, body []byte, due core.Timers) []byte 
 		}
 	}
 	return dst
+}
+
+// minRecordBytes is the size of a record with no name, body or time.
+const minRecordBytes = 3
+
+// blank turns some bytes, at least minRecordBytes, into a record that has been replaced.
+func blank(space []byte) {
+	space[0] = replacedFlag
+	space[1] = 0
+	lengthBytes := 1
+	if len(space)-minRecordBytes >= 0x80 {
+		lengthBytes = binary.MaxVarintLen32 // a uvarint may have more bytes than it needs
+	}
+	length := len(space) - 2 - lengthBytes
+	for i := range lengthBytes {
+		space[2+i] = byte(length>>(7*i)) | 0x80
+	}
+	space[1+lengthBytes] &^= 0x80
 }
 
 // verifyRecords returns the records in a stored value, once it has checked that they can be read and have the flags given.

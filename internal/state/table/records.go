@@ -91,8 +91,11 @@ func (s *records) put(hash uint64, r record) (changed bool) {
 			return false
 		}
 		s.count(old, -1)
-		if len(old) == len(r) {
+		if left := len(old) - len(r); left == 0 || left >= minRecordBytes {
 			copy(old, r)
+			if left > 0 {
+				blank(old[len(r):])
+			}
 			s.count(r, +1)
 			return true
 		}

@@ -1,8 +1,10 @@
 package table
 
 import (
+	"encoding/binary"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/journal"
@@ -34,8 +36,15 @@ func New(room int) *Table {
 	return t
 }
 
-// Attach counts the table's entries toward a task's memory. It comes before the first is made.
-func (t *Table) Attach(memory *Memory) { t.entries.memory = memory }
+// Attach gives the table to a task, whose cells are stored with a shape. It comes before the first entry is made.
+func (t *Table) Attach(memory *Memory, shape string) {
+	t.entries.memory = memory
+	shapes := &t.Log.head.Shapes
+	if shape != "" && !slices.Contains(*shapes, shape) {
+		*shapes = append(slices.Clip(*shapes), shape)
+	}
+	t.changes.shape = uint64(slices.Index(*shapes, shape) + 1)
+}
 
 // Detach takes the table's entries out of the task's memory.
 func (t *Table) Detach() {
@@ -64,17 +73,17 @@ func (t *Table) Expect(name string, ahead *Lookahead) {
 }
 
 // Entry returns the entry of a cell, which it adds if there is none. Unless the cell is active, it also returns its
-// stored form, which is nil if it has none, and is valid until the table changes. If only
+// stored form, whose body is nil if it has none, and is valid until the table changes. If only
 // the store can tell what the cell is, the entry is nil and the cell's page is wanted.
-func (t *Table) Entry(name string) (e *Entry, body []byte) {
+func (t *Table) Entry(name string) (*Entry, core.Stored) {
 	hash := hashOf(name)
-	e = t.entries.index.find(hash, name)
+	e := t.entries.index.find(hash, name)
 	var p *page
 	switch {
 	case e == nil:
 		p = t.Pages.of(hash)
 	case e.cell != nil:
-		return e, nil
+		return e, core.Stored{}
 	default:
 		p = t.entries.pageOf(e)
 	}
@@ -82,15 +91,24 @@ func (t *Table) Entry(name string) (e *Entry, body []byte) {
 	r, _ := p.find(hash, name)
 	if r == nil && !p.complete {
 		t.Pages.want(p)
-		return nil, nil
+		return nil, core.Stored{}
 	}
 	if e == nil {
 		e = t.entries.add(hash, name, p, r)
 	}
-	if e.stored && r != nil {
-		body = r.body()
+	if !e.stored || r == nil {
+		return e, core.Stored{}
 	}
-	return e, body
+	return e, t.unpack(r.body())
+}
+
+func (t *Table) unpack(body []byte) (stored core.Stored) {
+	number, n := binary.Uvarint(body)
+	if shapes := t.Log.head.Shapes; number > 0 && number <= uint64(len(shapes)) {
+		stored.Shape = shapes[number-1]
+	}
+	stored.Body = body[max(n, 0):]
+	return stored
 }
 
 // Touch notes that an active cell which is not dirty is about to change.
@@ -100,7 +118,7 @@ func (t *Table) Touch(e *Entry) {
 }
 
 // Changed reports whether the next write may have any cells.
-func (t *Table) Changed() bool { return len(t.changes.dirty) > 0 || t.Log.segment != nil }
+func (t *Table) Changed() bool { return len(t.changes.dirty) > 0 || len(t.Log.next) > 0 }
 
 // Schedule notes when an active cell is due.
 func (t *Table) Schedule(e *Entry) { t.Timers.set(e, e.cell.Due()) }
@@ -139,11 +157,12 @@ func (t *Table) Import(stored replay.Entry) error {
 	}
 	hash := hashOf(cell.Key)
 	p := t.Pages.of(hash)
+	cell.Body = append([]byte{0}, cell.Body...) // it has no shape
 	t.Log.add(p, hash, cell)
 	for clock := range core.Clocks {
 		t.Pages.lowerDue(p, clock, cell.Due[clock])
 	}
-	t.Log.head.Cells += count(len(cell.Body) > 0)
+	t.Log.head.Cells++
 	t.Log.head.Timers += count(cell.Due != core.Timers{})
 	t.imported = append(t.imported, stored.Key)
 	return nil

@@ -41,11 +41,19 @@ type alarm struct {
 func (a *alarm) Due() core.Timers { return core.Timers{clock: a.at} }
 func (*alarm) Recycle()           {}
 
-func (a *alarm) Append(dst []byte) ([]byte, error) {
+var shapes = []string{"", "one", "two"}
+
+// shaped is an alarm whose stored form tells which shape it must come back with.
+type shaped struct {
+	alarm
+	shape string
+}
+
+func (a *shaped) Append(dst []byte) ([]byte, error) {
 	if a.text == "" {
 		return dst, nil
 	}
-	return append(binary.AppendUvarint(dst, uint64(a.at)), a.text...), nil
+	return append(binary.AppendUvarint(dst, uint64(a.at)), a.shape+":"+a.text...), nil
 }
 
 // task does for a table what package state does, on a store that is a map.
@@ -55,6 +63,8 @@ type task struct {
 	memory   *Memory
 	store    map[string][]byte
 	revision uint64
+	// shape goes round from 1 to 3, with each takeover.
+	shape int
 	// pagesRead and bytesWritten count what the store has been asked.
 	pagesRead, bytesWritten int
 }
@@ -74,7 +84,8 @@ func (k *task) takeOver(room int) (bytes int) {
 		bytes += len(k.store[key])
 	}
 	k.memory = new(Memory)
-	k.Attach(k.memory)
+	k.shape = k.shape%3 + 1
+	k.Attach(k.memory, shapes[k.shape-1])
 	return bytes
 }
 
@@ -92,19 +103,23 @@ func (k *task) read() {
 
 // change returns a cell, which is dirty.
 func (k *task) change(name string) *alarm {
-	e, body := k.Entry(name)
+	e, stored := k.Entry(name)
 	if e == nil {
 		k.read()
-		e, body = k.Entry(name)
+		e, stored = k.Entry(name)
 	}
 	if e.Cell() == nil {
-		at, n := binary.Uvarint(body)
-		e.Activate(&alarm{at: core.Time(at), text: string(body[n:])})
+		at, n := binary.Uvarint(stored.Body)
+		text, found := strings.CutPrefix(string(stored.Body[n:]), stored.Shape+":")
+		if found != (stored.Body != nil) {
+			k.t.Fatalf("cell %s has come back as %q with the shape %q", name, stored.Body, stored.Shape)
+		}
+		e.Activate(&shaped{alarm{at: core.Time(at), text: text}, shapes[k.shape-1]})
 	}
 	if !e.Dirty() {
 		k.Touch(e)
 	}
-	return e.Cell().(*alarm)
+	return &e.Cell().(*shaped).alarm
 }
 
 func (k *task) commit() {
@@ -282,7 +297,7 @@ func TestACellHasNoTimerUntilItIsDue(t *testing.T) {
 		*k.change("a") = alarm{at: at, text: "x"}
 		k.Advance(core.Timers{clock: 1})
 	}
-	if n := len(k.Timers.queues[clock].heap); n > 0 {
+	if n := k.Timers.queues[clock].len(); n > 0 {
 		t.Errorf("the cell has %d timers", n)
 	}
 }
@@ -354,7 +369,7 @@ func TestASmallCellTakesFewBytesInMemoryAndInWrites(t *testing.T) {
 	k := newTask(t, plenty)
 	k.fill(cells, "x")
 	k.fill(cells, "y")
-	if inMemory, written := k.Pages.MemoryBytes()/cells, k.bytesWritten/(2*cells); inMemory > 25 || written > 40 {
+	if inMemory, written := k.Pages.MemoryBytes()/cells, k.bytesWritten/(2*cells); inMemory > 30 || written > 40 {
 		t.Errorf("a cell takes %d bytes of memory, and a change %d in writes", inMemory, written)
 	}
 }

@@ -1,13 +1,12 @@
 package table
 
-import (
-	"container/heap"
+import "github.com/holdfast/holdfast/internal/core"
 
-	"github.com/holdfast/holdfast/internal/core"
+// The pages that are read together because they are due are among the first dueReadPages, and have about dueReadBytes at most.
+const (
+	dueReadPages = 256
+	dueReadBytes = 1 << 20
 )
-
-// wantedPerRead is how many pages are read together because they are due.
-const wantedPerRead = 256
 
 // Timer is a time at which a cell is due. One that has been taken must be given back with Done, Failed or PutBack.
 //
@@ -31,7 +30,7 @@ type Timers struct {
 	// maxQueued is about how many timers a queue should have.
 	maxQueued int
 	// found is a buffer.
-	found []record
+	found []hashedRecord
 }
 
 // set notes when a cell is due.
@@ -42,11 +41,21 @@ func (t *Timers) set(e *Entry, due core.Timers) {
 		case at == 0 || e.queued[clock] != 0 && e.queued[clock] <= at:
 		case at <= t.until[clock]:
 			e.queued[clock] = at
-			t.queues[clock].heap.add(Timer{e, at})
+			t.queues[clock].add(Timer{e, at})
 		default:
 			t.entries.pages.lowerDue(t.entries.pageOf(e), clock, at)
 		}
 	}
+}
+
+// come reports whether any of some times has come.
+func (t *Timers) come(due core.Timers) bool {
+	for clock, at := range due {
+		if at != 0 && at <= t.until[clock] {
+			return true
+		}
+	}
+	return false
 }
 
 // Take removes the first timer of a clock whose time has come, if there is one. If that cannot
@@ -55,11 +64,11 @@ func (t *Timers) Take(clock core.Clock) (_ Timer, found, lacking bool) {
 	q := &t.queues[clock]
 	for {
 		p := t.entries.pages.firstDue(clock)
-		switch at := min(p.due[clock], q.heap.first()); {
+		switch at := min(p.due[clock], q.first()); {
 		case at > t.until[clock] || at == core.Never:
 			return Timer{}, false, false
-		case at == q.heap.first():
-			first := q.heap.take()
+		case at == q.first():
+			first := q.take()
 			if first.Entry.queued[clock] != at {
 				continue
 			}
@@ -87,7 +96,7 @@ func (t *Timers) search(p *page, clock core.Clock) {
 		case at > until:
 			rest = min(rest, at)
 		default:
-			found = append(found, r)
+			found = append(found, hashedRecord{hashOf(r.name()), r})
 			first = min(first, at)
 			last = max(last, at)
 		}
@@ -96,6 +105,7 @@ func (t *Timers) search(p *page, clock core.Clock) {
 		until = first + (last-first)/core.Time(len(found))*core.Time(share)
 	}
 	t.entries.pages.setDue(p, clock, rest)
+	t.entries.index.lookAhead(found)
 	for _, r := range found {
 		if at := r.dueBy(clock); at > until {
 			t.entries.pages.lowerDue(p, clock, at)
@@ -107,12 +117,10 @@ func (t *Timers) search(p *page, clock core.Clock) {
 	t.found = found
 }
 
-func (t *Timers) enqueue(p *page, r record) {
-	name := r.name()
-	hash := hashOf(name)
-	e := t.entries.index.find(hash, name)
+func (t *Timers) enqueue(p *page, r hashedRecord) {
+	e := t.entries.index.find(r.hash, r.name())
 	if e == nil {
-		e = t.entries.add(hash, name, p, r)
+		e = t.entries.add(r.hash, r.name(), p, r.record)
 	}
 	t.set(e, e.due)
 }
@@ -120,9 +128,11 @@ func (t *Timers) enqueue(p *page, r record) {
 // wantDue has the next read take the pages that are due, among about the first.
 func (t *Timers) wantDue(clock core.Clock) {
 	soonest := t.entries.pages.byDue[clock].pages
-	for _, p := range soonest[:min(len(soonest), wantedPerRead)] {
-		if p.due[clock] <= t.until[clock] && p.due[clock] != core.Never {
+	room := dueReadBytes
+	for _, p := range soonest[:min(len(soonest), dueReadPages)] {
+		if room > 0 && !p.complete && p.due[clock] <= t.until[clock] && p.due[clock] != core.Never {
 			t.entries.pages.want(p)
+			room -= p.stored.bytes
 		}
 	}
 }
@@ -131,17 +141,16 @@ func (t *Timers) wantDue(clock core.Clock) {
 func (t *Timers) shed() {
 	for clock := range core.Clocks {
 		q := &t.queues[clock]
-		if len(q.heap) <= 2*t.maxQueued {
+		if q.len() <= 2*t.maxQueued {
 			continue
 		}
-		for _, timer := range q.heap {
+		for _, timer := range q.drain() {
 			if e := timer.Entry; e.queued[clock] == timer.at {
 				e.queued[clock] = 0
 				t.entries.pages.lowerDue(t.entries.pageOf(e), clock, e.due[clock])
 				e.ReleaseIfIdle()
 			}
 		}
-		q.heap = nil
 	}
 }
 
@@ -161,7 +170,7 @@ func (t *Timers) Failed(clock core.Clock, failed Timer, retryAt core.Time) {
 }
 
 // PutBack returns a timer to its queue.
-func (t *Timers) PutBack(clock core.Clock, taken Timer) { t.queues[clock].heap.add(taken) }
+func (t *Timers) PutBack(clock core.Clock, taken Timer) { t.queues[clock].add(taken) }
 
 // Retry puts back the timers that have failed, if their time has come.
 func (t *Timers) Retry(clock core.Clock, now core.Time) {
@@ -170,14 +179,14 @@ func (t *Timers) Retry(clock core.Clock, now core.Time) {
 		return
 	}
 	for _, failed := range q.failed {
-		q.heap.add(failed)
+		q.add(failed)
 	}
 	q.failed = nil
 }
 
 // first returns a time that no timer of a clock is before, but for those that have failed.
 func (t *Timers) first(clock core.Clock) core.Time {
-	return min(t.queues[clock].heap.first(), t.entries.pages.firstDue(clock).due[clock])
+	return min(t.queues[clock].first(), t.entries.pages.firstDue(clock).due[clock])
 }
 
 // Oldest returns a time that no timer of a clock is before, counting those that have failed.
@@ -202,46 +211,4 @@ func (t *Timers) NextAlarm(watermark core.Time) core.Time {
 		}
 	}
 	return next
-}
-
-type queue struct {
-	heap timerHeap
-	// failed are out of the heap until retryAt.
-	failed  []Timer
-	retryAt core.Time
-}
-
-// timerHeap has the soonest timer first. It uses only heap.Fix and heap.Init, which
-// box nothing, and which never call Push or Pop.
-type timerHeap []Timer
-
-func (h *timerHeap) Len() int           { return len(*h) }
-func (h *timerHeap) Less(i, j int) bool { return (*h)[i].at < (*h)[j].at }
-func (h *timerHeap) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
-func (*timerHeap) Push(any)             {}
-func (*timerHeap) Pop() any             { return nil }
-
-func (h *timerHeap) add(t Timer) {
-	*h = append(*h, t)
-	heap.Fix(h, len(*h)-1)
-}
-
-func (h *timerHeap) take() Timer {
-	first := (*h)[0]
-	last := len(*h) - 1
-	(*h)[0] = (*h)[last]
-	(*h)[last] = Timer{}
-	*h = (*h)[:last]
-	if last > 0 {
-		heap.Fix(h, 0)
-	}
-	return first
-}
-
-// first returns the time of the first timer, which may be stale.
-func (h *timerHeap) first() core.Time {
-	if len(*h) == 0 {
-		return core.Never
-	}
-	return (*h)[0].at
 }
