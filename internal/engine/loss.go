@@ -21,6 +21,8 @@ const (
 	lossIDLength = 8
 	// successorTimeout is how long a worker that has lost a partition looks for the first write of the next owner.
 	successorTimeout = 30 * time.Second
+	// lastLookTimeout is how long a worker that is stopping still waits for one such look.
+	lastLookTimeout = time.Second
 )
 
 // losses deals with a store that has gone back in time. It has the lost writes made again,
@@ -67,17 +69,27 @@ func (l *losses) checkSuccessor(ctx context.Context, c journal.Copy) {
 	ctx, cancel := context.WithTimeout(ctx, successorTimeout)
 	defer cancel()
 	pause := backoff.Doubling{First: retryPause, Max: time.Second}
-	for {
-		stored, err := c.Log.History(ctx)
-		missed, known := c.Missed(stored)
-		if missed > 0 {
-			l.noteLoss(fmt.Sprintf("the last %d writes to partition %s, which was taken over "+
-				"before its owner could write them again", missed, c.Log.Partition.Name))
+	for !l.lookAtSuccessor(ctx, c) {
+		if pause.Sleep(ctx) {
+			continue
 		}
-		if err == nil && known || !pause.Sleep(ctx) {
-			return
-		}
+		// The run may have ended before the store has answered, and nobody else could name the loss.
+		last, cancel := context.WithTimeout(l.worker.Process, lastLookTimeout)
+		l.lookAtSuccessor(last, c)
+		cancel()
+		return
 	}
+}
+
+// lookAtSuccessor reports whether it has found out what the next owner has read.
+func (l *losses) lookAtSuccessor(ctx context.Context, c journal.Copy) bool {
+	stored, err := c.Log.History(ctx)
+	missed, known := c.Missed(stored)
+	if missed > 0 {
+		l.noteLoss(fmt.Sprintf("the last %d writes to partition %s, which was taken over "+
+			"before its owner could write them again", missed, c.Log.Partition.Name))
+	}
+	return err == nil && known
 }
 
 // noteLoss stops every worker, and has the store refuse all starts until an operator has accepted the loss.

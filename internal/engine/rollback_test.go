@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/e2e"
 	"github.com/holdfast/holdfast/internal/memserver"
+	"github.com/holdfast/holdfast/replay"
 	"github.com/holdfast/holdfast/spout"
 )
 
@@ -126,5 +127,22 @@ func TestGuarantee1AWorkerOutlivesItsWritesThoughAHandOverIsLeftHalfDone(t *test
 		if stayed := time.Since(stopped); stayed < 2900*time.Millisecond {
 			t.Errorf("the worker has stayed for %v", stayed)
 		}
+	})
+}
+
+func TestGuarantee1AnEvictedWorkerThatIsStoppingStillNamesItsLostWrites(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		server := memserver.New()
+		var results e2e.Seen[e2e.Tally]
+		first := startCounter(t, server, &results)
+		second := startCounter(t, server, &results)
+		time.Sleep(10 * time.Second)
+		first.countEachKey(t)
+		first.client.Freeze()
+		rollBack(server)
+		time.AfterFunc(17*time.Second, first.client.Thaw)
+		time.Sleep(16 * time.Second)
+		e2e.WantError(t, first.Stop(), replay.ErrRolledBack)
+		e2e.WantError(t, second.Wait(), replay.ErrRolledBack)
 	})
 }
