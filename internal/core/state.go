@@ -164,8 +164,8 @@ type Cell interface {
 	Append(dst []byte) ([]byte, error)
 	// Passivate is called when the cell leaves memory.
 	Passivate(c *Call)
-	// Peek reads what a call would read first, so that the processor's cache has it. Its result means nothing.
-	Peek() uint64
+	// Prefetch asks for the cell's memory, without reading it.
+	Prefetch()
 	// Recycle lets the logic use the cell's memory for another. It is the last call.
 	Recycle()
 }

@@ -74,7 +74,7 @@ func (l *locator) locateTogether(lo, hi int) (next int) {
 	defer func() { _ = recover() }() // locateSome finds out whose key that was
 	hashes, keys := l.logic.LocateKeys(l.values, lo, hi-lo)
 	known := &l.cache.targets
-	known.lookAhead(hashes, l.last.Block)
+	known.prefetch(hashes, l.last.Block)
 	for n, hash := range hashes {
 		i, key := lo+n, ""
 		if keys != nil {

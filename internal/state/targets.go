@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/holdfast/holdfast/internal/core"
+	"github.com/holdfast/holdfast/internal/prefetch"
 	"github.com/holdfast/holdfast/internal/state/table"
 	"github.com/holdfast/holdfast/internal/stateful"
 )
@@ -37,8 +38,6 @@ type targets struct {
 	names []byte
 	// slots is a hash table with linear probing. Its length is a power of two, and it is at most a quarter full.
 	slots []uint32
-	// sum takes what is read ahead, or the compiler would leave the reads out.
-	sum uint64
 }
 
 // spread returns the hash of a cell of a key. Its lowest bits choose the slot, and the next are kept there.
@@ -62,27 +61,37 @@ func (ts *targets) find(key string, keyHash uint64, block int64) int32 {
 	return noTarget
 }
 
-// lookAhead reads what the tuples with some keys are likely to need, so that the processor need not wait for each in turn.
-func (ts *targets) lookAhead(keyHashes []uint64, block int64) {
+// prefetch asks for what the tuples with some keys are likely to need.
+func (ts *targets) prefetch(keyHashes []uint64, block int64) {
 	if len(ts.list) < cachedTargets {
 		return
 	}
-	var likely [core.KeysAtOnce]uint32
-	mask, sum := uint32(len(ts.slots)-1), ts.sum
-	for i, keyHash := range keyHashes {
-		likely[i] = max(ts.slots[spread(keyHash, block)&mask]&targetMask, 1) - 1
-		sum += ts.list[likely[i]].hash
+	mask := uint32(len(ts.slots) - 1)
+	for _, keyHash := range keyHashes {
+		prefetch.At(&ts.slots[spread(keyHash, block)&mask])
 	}
-	for _, number := range likely[:len(keyHashes)] {
-		t := &ts.list[number]
+	var likely [core.KeysAtOnce]*target
+	for i, keyHash := range keyHashes {
+		likely[i] = &ts.list[ts.likely(spread(keyHash, block))]
+		prefetch.At(likely[i])
+	}
+	for _, t := range likely[:len(keyHashes)] {
 		if t.keyEnd > t.nameAt {
-			sum += uint64(ts.names[t.nameAt])
+			prefetch.At(&ts.names[t.nameAt])
 		}
 		if t.cell != nil {
-			sum += t.cell.Peek()
+			t.cell.Prefetch()
 		}
 	}
-	ts.sum = sum
+}
+
+// likely returns the number of the target in the first slot for a hash if that has the hash's bits, and otherwise zero.
+func (ts *targets) likely(hash uint32) uint32 {
+	slot := ts.slots[hash&uint32(len(ts.slots)-1)]
+	if (slot^hash)&^targetMask != 0 {
+		slot = 0
+	}
+	return max(slot&targetMask, 1) - 1
 }
 
 // add adds a target that find has not found, given its name, and returns its number.

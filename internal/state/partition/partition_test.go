@@ -36,6 +36,7 @@ type text struct {
 }
 
 func (*text) Due() core.Timers                    { return core.Timers{} }
+func (*text) Prefetch()                           {}
 func (*text) Recycle()                            {}
 func (c *text) Append(dst []byte) ([]byte, error) { return append(dst, c.value...), nil }
 

@@ -35,8 +35,9 @@ type changes struct {
 	// dirty has every dirty entry, and may have some that have been saved since.
 	dirty []*Entry
 	found Collected
-	// body is a buffer.
+	// body and due are buffers.
 	body []byte
+	due  []*Entry
 }
 
 // take saves all dirty cells, and returns what has been saved since its last call.
@@ -54,43 +55,62 @@ func (c *changes) take() (Collected, error) {
 
 // saveAll saves the dirty cells, or only those that are not due.
 func (c *changes) saveAll(butDue bool) error {
-	var ahead Lookahead
-	left := 0
+	due := c.due[:0]
 	return core.Protect(func() error {
 		for some := range slices.Chunk(c.dirty, lookaheadCells) {
-			ahead.addEntries(some, c.timers, butDue)
+			prefetchCells(some)
+			var ready [lookaheadCells]*Entry
+			count := 0
 			for _, e := range some {
-				if err := c.save(e, butDue); err != nil {
-					return err
-				}
-				if e.dirty {
-					c.dirty[left] = e
-					left++
+				if c.schedule(e, butDue) {
+					ready[count] = e
+					count++
+				} else if e.dirty {
+					due = append(due, e)
 				}
 			}
+			if err := c.saveSome(ready[:count]); err != nil {
+				return err
+			}
 		}
-		clear(c.dirty[left:])
-		c.dirty = c.dirty[:left]
+		c.dirty, c.due = due, c.dirty
 		return nil
 	})
 }
 
+func (c *changes) saveSome(entries []*Entry) error {
+	prefetchRecords(entries)
+	for _, e := range entries {
+		if err := c.save(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // saveOne saves a cell unless it is due. If that fails, the cell stays dirty.
 func (c *changes) saveOne(e *Entry) {
-	_ = core.Protect(func() error { return c.save(e, true) })
+	if c.schedule(e, true) {
+		_ = core.Protect(func() error { return c.save(e) })
+	}
 	if last := len(c.dirty) - 1; last >= 0 && !c.dirty[last].dirty {
 		c.dirty[last] = nil
 		c.dirty = c.dirty[:last]
 	}
 }
 
-// save makes a record of a cell if it is dirty, and then releases it unless it is kept. It calls the user's code.
-func (c *changes) save(e *Entry, butDue bool) error {
+// schedule notes when a cell is due, if it is dirty. It reports whether the cell is to be saved.
+func (c *changes) schedule(e *Entry, butDue bool) bool {
 	if !e.dirty {
-		return nil
+		return false
 	}
 	c.timers.set(e, e.cell.Due())
-	if butDue && e.queued != (core.Timers{}) {
+	return !butDue || e.queued == (core.Timers{})
+}
+
+// save makes a record of a cell that has been scheduled, and then releases it unless it is kept. It calls the user's code.
+func (c *changes) save(e *Entry) error {
+	if !e.dirty { // it was in the list twice
 		return nil
 	}
 	if err := c.encode(e.cell); err != nil {

@@ -1,27 +1,22 @@
 package table
 
-import "github.com/holdfast/holdfast/internal/core"
+import "github.com/holdfast/holdfast/internal/prefetch"
 
 // lookaheadCells is how many cells a [Lookahead] takes at a time.
 const lookaheadCells = 64
 
-// Lookahead brings what the lookups of some cells will read into the processor's cache. It changes nothing.
-//
-// A lookup goes from a page to a slot to a record, and in a large table each step waits for main memory. Here
-// each step is taken for many cells in one short loop, so the processor waits for all of them at once.
-// The zero Lookahead is empty.
+// Lookahead prefetches what the lookups of some cells will read: a page, a slot of
+// that, and a record. It takes each step for all of them. The zero Lookahead is empty.
 type Lookahead struct {
-	indexes [lookaheadCells]*index
-	pages   [lookaheadCells]*page
-	hashes  [lookaheadCells]uint64
-	count   int
-	// sum takes what is read, or the compiler would leave the reads out.
-	sum uint64
+	pages  [lookaheadCells]*page
+	hashes [lookaheadCells]uint64
+	count  int
 }
 
-// add adds a cell, and reads ahead if there are enough.
-func (l *Lookahead) add(x *index, p *page, hash uint64) {
-	l.indexes[l.count] = x
+// add adds a cell, and goes on if there are enough.
+func (l *Lookahead) add(p *page, hash uint64) {
+	prefetch.At(p)
+	prefetch.At(&p.complete)
 	l.pages[l.count] = p
 	l.hashes[l.count] = hash
 	l.count++
@@ -30,50 +25,43 @@ func (l *Lookahead) add(x *index, p *page, hash uint64) {
 	}
 }
 
-// Flush reads ahead for the cells that have been added, and forgets them.
+// Flush prefetches for the cells that have been added, and forgets them.
 func (l *Lookahead) Flush() {
-	pages, sum := l.pages[:l.count], l.sum
-	for i, p := range pages {
-		sum += uint64(len(p.slots)) + p.last
-		if x := l.indexes[i]; len(x.slots) > 0 {
-			sum += x.slots[l.hashes[i]&x.mask()].hash
-		}
-	}
+	pages := l.pages[:l.count]
 	for i, p := range pages {
 		if len(p.slots) > 0 {
-			sum += uint64(p.slots[p.home(l.hashes[i])])
+			prefetch.At(&p.slots[p.home(l.hashes[i])])
 		}
 	}
-	var offsets [lookaheadCells]int
 	for i, p := range pages {
-		offsets[i] = p.likelyOffset(l.hashes[i])
-	}
-	for i, p := range pages {
-		if offsets[i] >= 0 {
-			sum += uint64(p.data[offsets[i]])
+		if offset := p.likelyOffset(l.hashes[i]); offset >= 0 {
+			prefetch.At(&p.data[offset])
 		}
 	}
 	clear(pages)
-	clear(l.indexes[:l.count])
 	l.count = 0
-	l.sum = sum
 }
 
-// addEntries reads ahead for some entries and their cells, and for the records of those that are to be saved.
-func (l *Lookahead) addEntries(entries []*Entry, timers *Timers, butDue bool) {
+// prefetchCells prefetches some entries and their cells.
+func prefetchCells(entries []*Entry) {
 	for _, e := range entries {
-		l.sum += uint64(e.bytes) + e.hash + uint64(e.used)
+		prefetch.All(e)
 	}
-	var due [lookaheadCells]core.Timers
-	for i, e := range entries {
+	for _, e := range entries {
+		if e.cell != nil {
+			e.cell.Prefetch()
+		}
+	}
+}
+
+// prefetchRecords prefetches what saving and releasing some entries will read, for those that are dirty.
+func prefetchRecords(entries []*Entry) {
+	var ahead Lookahead
+	for _, e := range entries {
 		if e.dirty {
-			due[i] = e.cell.Due()
+			e.entries.index.prefetch(e.hash)
+			ahead.add(e.page, e.hash)
 		}
 	}
-	for i, e := range entries {
-		if e.dirty && !(butDue && timers.come(due[i])) {
-			l.add(&e.entries.index, e.page, e.hash)
-		}
-	}
-	l.Flush()
+	ahead.Flush()
 }
