@@ -108,6 +108,8 @@ type Upkeep struct {
 	Passivates bool
 	// Watched says that the user's code can tell which cells are active, so they stay active for as long as there is room.
 	Watched bool
+	// EndsSilently says that the end of input only empties a cell that has no timers.
+	EndsSilently bool
 	// Shape is what the stored forms of all cells leave out, such as the names of fields.
 	Shape string
 	// Schema describes the stored cells, for the manifest.

@@ -90,13 +90,14 @@ func (l *logic) clearValue() { reflect.ValueOf(l.value).Elem().SetZero() }
 
 func (l *logic) Upkeep() core.Upkeep {
 	return core.Upkeep{
-		Preload:    l.preload,
-		VisitEvery: l.definition.Tick,
-		EvictAfter: l.definition.EvictAfter,
-		Passivates: l.OnPassivate != nil,
-		Watched:    l.OnActivate != nil || l.OnPassivate != nil || l.definition.EvictAfter > 0,
-		Shape:      string(l.codec.Shape),
-		Schema:     l.keys.Schema(stateful.Keyed, l.codec.Schema),
+		Preload:      l.preload,
+		VisitEvery:   l.definition.Tick,
+		EvictAfter:   l.definition.EvictAfter,
+		Passivates:   l.OnPassivate != nil,
+		Watched:      l.OnActivate != nil || l.OnPassivate != nil || l.definition.EvictAfter > 0,
+		EndsSilently: l.OnEnd == nil,
+		Shape:        string(l.codec.Shape),
+		Schema:       l.keys.Schema(stateful.Keyed, l.codec.Schema),
 	}
 }
 

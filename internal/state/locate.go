@@ -70,8 +70,11 @@ func (l *locator) locateFrom(index, n int) {
 
 // locateTogether locates the tuples from index lo up to hi by their hashes, as far as it can. It returns where to go on.
 func (l *locator) locateTogether(lo, hi int) (next int) {
-	next = lo
-	defer func() { _ = recover() }() // locateSome finds out whose key that was
+	defer func() {
+		if recover() != nil { // locateSome finds out whose key that was
+			next = lo
+		}
+	}()
 	hashes, keys := l.logic.LocateKeys(l.values, lo, hi-lo)
 	known := &l.cache.targets
 	known.prefetch(hashes, l.last.Block)
@@ -88,7 +91,6 @@ func (l *locator) locateTogether(lo, hi int) (next int) {
 			}
 		}
 		if first == noTarget || l.last.Cells == 2 && second == noTarget {
-			next = i
 			l.locate(i)
 			continue
 		}

@@ -97,9 +97,28 @@ func (v *visitor) end() error {
 			}
 		}
 	}
-	err := v.eachCell(func(p *owned, key string) error { return v.visitForResults(p, key, core.Clocks, end) })
+	var err error
+	if upkeep := &v.cache.upkeep; upkeep.EndsSilently && !upkeep.Watched {
+		v.deleteAll()
+	} else {
+		err = v.eachCell(func(p *owned, key string) error { return v.visitForResults(p, key, core.Clocks, end) })
+	}
 	v.commits.flush()
 	return cmp.Or(err, v.env.worker.Alive.Err())
+}
+
+// deleteAll has the next commit delete all cells, without reading them.
+func (v *visitor) deleteAll() {
+	v.commits.flush()
+	if v.health.broken || !v.env.alive() { // some cells may not have had their timers
+		return
+	}
+	for _, p := range v.held.list {
+		for _, e := range slices.Collect(p.Cells.Entries()) {
+			v.cache.release(e)
+		}
+		p.Cells.DeleteAll()
+	}
 }
 
 // eachCell calls do for the name of every cell. It commits first, so that the pages have them all.

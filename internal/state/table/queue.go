@@ -75,7 +75,7 @@ func (q *queue) prefetch() {
 
 // drain removes all timers but those that have failed, and returns them in no order.
 func (q *queue) drain() []Timer {
-	all := append(q.sorted[q.next:], q.heap...)
+	all := slices.Concat(q.sorted[q.next:], q.heap)
 	*q = queue{failed: q.failed, retryAt: q.retryAt}
 	return all
 }

@@ -149,6 +149,12 @@ func (t *Table) Emptied(name string) *Entry {
 	return nil
 }
 
+// DeleteAll makes the next write delete all cells. There must be no entry until that has been collected.
+func (t *Table) DeleteAll() {
+	t.Log.head.Cells = 0
+	t.Log.head.Timers = 0
+}
+
 // Import takes in a cell that version 1 of the format has stored as an entry of its own. The next write
 // deletes that entry and has the cell, so the store has each cell in just one form at all times.
 func (t *Table) Import(stored replay.Entry) error {

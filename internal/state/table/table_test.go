@@ -273,6 +273,17 @@ func TestCellsAndTimersAgreeWithAMapThroughSweepsEvictionsAndTakeovers(t *testin
 	})
 }
 
+func TestAllCellsAreDeletedWithoutAReadOfTheirPages(t *testing.T) {
+	k := newTask(t, 64<<10)
+	k.fill(10_000, "value")
+	k.takeOver(0)
+	k.DeleteAll()
+	k.commit()
+	if names := k.names(); len(names)+len(k.store)+k.pagesRead > 0 {
+		t.Errorf("%d cells and %d entries are left, and %d pages were read", len(names), len(k.store), k.pagesRead)
+	}
+}
+
 func TestAFailedTimerHoldsEventTimeAndWaitsForItsRetry(t *testing.T) {
 	k := newTask(t, plenty)
 	timers := &k.Timers
