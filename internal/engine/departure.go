@@ -150,3 +150,15 @@ func (d *departure) awaitSuccessors(ctx context.Context) {
 		}
 	}
 }
+
+// awaitAbandoned returns once a worker that has been evicted has let go of its units, or ctx has ended.
+// Only then does it look for writes of its own that their next owners have missed.
+func (d *departure) awaitAbandoned(ctx context.Context) {
+	for d.atRisk > 0 {
+		view, viewChanged := d.group.View()
+		held, heldChanged := d.holdings.snapshot()
+		if view.Member(d.group.Self) != nil || len(held) == 0 || !awaitEither(ctx, viewChanged, heldChanged) {
+			return
+		}
+	}
+}

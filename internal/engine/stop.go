@@ -131,6 +131,7 @@ func (s *stopper) finishTuples(ctx context.Context) error {
 	}
 	s.departure.outliveWrites(ctx)
 	s.departure.awaitSuccessors(ctx)
+	s.departure.awaitAbandoned(ctx)
 	return nil
 }
 
