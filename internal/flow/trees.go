@@ -42,8 +42,8 @@ func (s *Outlets) EmitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, ad
 		s.useTables()
 	}
 	// The subscribers take turns, so that none waits for more than a batch of a slower one.
-	for lo, hi := 0, 0; lo < len(trees); lo = hi {
-		hi = len(trees)
+	for lo := 0; lo < len(trees); {
+		hi := len(trees)
 		for i := range s.outlets {
 			hi = min(hi, lo+s.outlets[i].room(bytesEach))
 		}
@@ -60,6 +60,7 @@ func (s *Outlets) EmitTrees(trees []tuple.Anchor, edge uint64, bytesEach int, ad
 				s.pushAndWait(o, o.shuffle)
 			}
 		}
+		lo = hi
 	}
 	return true
 }
