@@ -83,6 +83,32 @@ func TestGuarantee6AMessageCountsOnceForEachPathWhateverItsKeyIsOnAReplay(t *tes
 	}
 }
 
+// A retry that a task has not counted waits for the other tasks' answers, and its key is then needed once more.
+func TestAKeyThatPanicsWhileItsTupleIsReroutedFailsAtMostThatTuple(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		const messages = 20
+		var calls [messages]atomic.Int64
+		var out e2e.Seen[e2e.Tally]
+		key := func(v int) int {
+			if calls[v].Add(1) == int64(1+v%10) { // some value's call is the rerouter's
+				panic(e2e.ErrBoom)
+			}
+			return v
+		}
+		_, w := e2e.Start(t, replay.Memory(), spout.Slice(e2e.UpTo(messages)), func(in e2e.Ints) {
+			retries := through(in, "a", bolt.Map(func(ctx context.Context, v int) (int, error) {
+				if e2e.FirstAttempt(ctx) {
+					return 0, e2e.ErrBoom
+				}
+				return v, nil
+			}))
+			e2e.Feeding(bolt.CountBy(key), &out, holdfast.Tasks(2))(retries)
+		})
+		e2e.Must(t, w.Wait())
+		e2e.Equal(t, "the total", totalOf(out.All()), messages)
+	})
+}
+
 // failFirstAttempts fails each message once, when the bolts beside it are done.
 func failFirstAttempts(in e2e.Ints) {
 	holdfast.Bolt(in, "fail", bolt.Manual(func(ctx context.Context, v *bolt.Tuple[int], _ *bolt.Collector[int]) error {

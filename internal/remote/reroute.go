@@ -61,7 +61,7 @@ func (r *rerouter) forward(alive context.Context, b *batch.Batch) {
 
 // pass sends a tuple on, unless its partition is this worker's and is not ready.
 func (r *rerouter) pass(b *batch.Batch, i int) bool {
-	partition := flow.Partition(r.hash(b.Values.At(i)), r.partitions.Count)
+	partition := r.partitionOf(b.Values.At(i))
 	table := r.bolt.queue.Table()
 	defer table.Release()
 	lane := table.OfPartition(partition)
@@ -73,4 +73,11 @@ func (r *rerouter) pass(b *batch.Batch, i int) bool {
 		lane.Wait()
 	}
 	return true
+}
+
+// partitionOf returns the partition of a value's key. If the user's function panics, any partition will do: its task
+// calls the function again, and either fails the tuple or gives it back.
+func (r *rerouter) partitionOf(value any) (partition int) {
+	defer func() { _ = recover() }()
+	return flow.Partition(r.hash(value), r.partitions.Count)
 }
