@@ -66,7 +66,8 @@ type Logic interface {
 	LocateKeys(values any, lo, n int) (hashes []uint64, keys []string)
 	// Name returns the name of one of the cells of the value that was located last. It is valid until the next call.
 	Name(cell int) string
-	// Apply changes the cells that Locate has found for a value at the same times. If it fails or panics, it leaves them as they were.
+	// Apply changes the cells that Locate has found for a value at the same times.
+	// If it fails or panics, it leaves them as they were.
 	Apply(c *Call, value any, cells []Cell) error
 	// Open activates a cell: a new one if the body is nil. It keeps neither the name nor the bytes.
 	Open(c *Call, name string, stored Stored) (Cell, error)

@@ -9,8 +9,9 @@
 // What is emitted stays in the partition's outbox, which is the input of an
 // ordinary source with positions, until that source's cursor has passed it.
 //
-// The decisions are in two pure packages: table has the cells, with their timers, their stored form and their eviction, and
-// partition has what a write carries and what is kept against a rollback. This package carries them out. A share is made of:
+// The decisions are in two pure packages: table has the cells, with their timers, their stored form and their
+// eviction, and partition has what a write carries and what is kept against a rollback. This package carries
+// them out. A share is made of:
 //
 //	locator    finds the cells of a batch's tuples
 //	applier    applies tuples

@@ -64,7 +64,8 @@ func (e *env) reportLoss(err error) bool {
 	return ok
 }
 
-// emptiedByLaterOwner tells the end of a bounded run from a loss. To a worker that was cut off meanwhile, both are missing cells.
+// emptiedByLaterOwner tells the end of a bounded run from a loss. To a worker
+// that was cut off meanwhile, both are missing cells.
 func (e *env) emptiedByLaterOwner(lost partition.LostError) bool {
 	reader := journal.Reader{Store: e.config.Store, Partition: e.partition(lost.Partition)}
 	epoch, _, err := reader.Store.Owner(e.worker.Process, reader.Partition)

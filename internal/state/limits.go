@@ -47,7 +47,8 @@ func (g *gathered) load() int {
 	if g.active >= maxColdCells && g.calls < 2*g.active {
 		cold = 1
 	}
-	return max(cold, g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits, g.emitBytes*n/maxEmitBytes, g.readBytes*n/maxReadBytes)
+	counts := max(g.calls*n/maxCalls, g.cells*n/maxCells, g.emits*n/maxEmits)
+	return max(cold, counts, g.emitBytes*n/maxEmitBytes, g.readBytes*n/maxReadBytes)
 }
 
 func (g *gathered) full() bool { return g.load() >= 1 }

@@ -149,7 +149,8 @@ func (l *Log) tooLong() bool {
 	return l.bytes > limit || l.head.NextSegment-l.head.FirstSegment >= maxSegments
 }
 
-// stepBytes returns the size of the pages that one step writes. Each step writes the directory too, which must be a small part.
+// stepBytes returns the size of the pages that one step writes. Each step
+// writes the directory too, which must be a small part.
 func (l *Log) stepBytes() int {
 	return max(l.limits.sweepBytes, sweepPace*l.lastBytes, sweepPace*directoryBytesPerPage*len(l.pages.list))
 }

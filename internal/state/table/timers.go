@@ -2,7 +2,8 @@ package table
 
 import "github.com/holdfast/holdfast/internal/core"
 
-// The pages that are read together because they are due are among the first dueReadPages, and have about dueReadBytes at most.
+// The pages that are read together because they are due are among the first
+// dueReadPages, and have about dueReadBytes at most.
 const (
 	dueReadPages = 256
 	dueReadBytes = 1 << 20
