@@ -167,8 +167,8 @@ type Cell interface {
 	Append(dst []byte) ([]byte, error)
 	// Passivate is called when the cell leaves memory.
 	Passivate(c *Call)
-	// Prefetch asks for the cell's memory, without reading it.
-	Prefetch()
+	// Peek reads what a call would read first, so that the processor's cache has it. Its result means nothing.
+	Peek() uint64
 	// Recycle lets the logic use the cell's memory for another. It is the last call.
 	Recycle()
 }

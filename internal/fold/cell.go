@@ -2,7 +2,6 @@ package fold
 
 import (
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/internal/prefetch"
 	"github.com/holdfast/holdfast/internal/window"
 )
 
@@ -74,7 +73,7 @@ func (c *cell) empty() {
 	c.log = nil
 }
 
-func (c *cell) Prefetch() { prefetch.All(c) }
+func (c *cell) Peek() uint64 { return uint64(len(c.panes.list)) + uint64(c.early) }
 
 func (c *cell) Recycle() {
 	c.empty()

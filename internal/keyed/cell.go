@@ -8,7 +8,6 @@ import (
 	"github.com/holdfast/holdfast/internal/codec"
 	"github.com/holdfast/holdfast/internal/core"
 	"github.com/holdfast/holdfast/internal/field"
-	"github.com/holdfast/holdfast/internal/prefetch"
 )
 
 // keptEncodedBytes is the largest buffer that a cell keeps when it is recycled.
@@ -201,7 +200,7 @@ func (c *cell) Passivate(call *core.Call) {
 	c.logic.OnPassivate(call.Context)
 }
 
-func (c *cell) Prefetch() { prefetch.All(c) }
+func (c *cell) Peek() uint64 { return uint64(c.used) + uint64(cap(c.encoded)) }
 
 func (c *cell) Recycle() {
 	c.logic.unbind(c.slot)

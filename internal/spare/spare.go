@@ -2,10 +2,8 @@
 // garbage collections, and has them in the processor's cache by the time that they are taken.
 package spare
 
-import "github.com/holdfast/holdfast/internal/prefetch"
-
-// readAhead is how many takes ahead an object is prefetched.
-const readAhead = 8
+// readAhead is how many objects are brought into the cache together.
+const readAhead = 32
 
 // Stack has objects that are not in use. The zero Stack keeps none.
 type Stack[T any] struct {
@@ -13,12 +11,17 @@ type Stack[T any] struct {
 	Limit int
 
 	objects []*T
+	// cold is how many of the lowest objects have not been read ahead.
+	cold int
+	// seen takes what is read ahead, or the compiler would leave the reads out.
+	seen T
 }
 
 // Put keeps an object, if there is room.
 func (s *Stack[T]) Put(object *T) {
 	if len(s.objects) < s.Limit {
 		s.objects = append(s.objects, object)
+		s.cold = max(s.cold, len(s.objects)-readAhead)
 	}
 }
 
@@ -28,8 +31,11 @@ func (s *Stack[T]) Take() *T {
 	if last < 0 {
 		return nil
 	}
-	if last >= readAhead {
-		prefetch.All(s.objects[last-readAhead])
+	if last < s.cold {
+		s.cold = max(len(s.objects)-readAhead, 0)
+		for _, next := range s.objects[s.cold:] {
+			s.seen = *next
+		}
 	}
 	object := s.objects[last]
 	s.objects[last] = nil

@@ -77,7 +77,7 @@ func (l *locator) locateTogether(lo, hi int) (next int) {
 	}()
 	hashes, keys := l.logic.LocateKeys(l.values, lo, hi-lo)
 	known := &l.cache.targets
-	known.prefetch(hashes, l.last.Block)
+	known.lookAhead(hashes, l.last.Block)
 	for n, hash := range hashes {
 		i, key := lo+n, ""
 		if keys != nil {

@@ -4,7 +4,6 @@ import (
 	"math/bits"
 
 	"github.com/holdfast/holdfast/internal/core"
-	"github.com/holdfast/holdfast/internal/prefetch"
 	"github.com/holdfast/holdfast/internal/state/table"
 	"github.com/holdfast/holdfast/internal/stateful"
 )
@@ -38,6 +37,8 @@ type targets struct {
 	names []byte
 	// slots is a hash table with linear probing. Its length is a power of two, and it is at most a quarter full.
 	slots []uint32
+	// sum takes what is read ahead, or the compiler would leave the reads out.
+	sum uint64
 }
 
 // spread returns the hash of a cell of a key. Its lowest bits choose the slot, and the next are kept there.
@@ -61,37 +62,27 @@ func (ts *targets) find(key string, keyHash uint64, block int64) int32 {
 	return noTarget
 }
 
-// prefetch asks for what the tuples with some keys are likely to need.
-func (ts *targets) prefetch(keyHashes []uint64, block int64) {
+// lookAhead reads what the tuples with some keys are likely to need, so that the processor need not wait for each in turn.
+func (ts *targets) lookAhead(keyHashes []uint64, block int64) {
 	if len(ts.list) < cachedTargets {
 		return
 	}
-	mask := uint32(len(ts.slots) - 1)
-	for _, keyHash := range keyHashes {
-		prefetch.At(&ts.slots[spread(keyHash, block)&mask])
-	}
-	var likely [core.KeysAtOnce]*target
+	var likely [core.KeysAtOnce]uint32
+	mask, sum := uint32(len(ts.slots)-1), ts.sum
 	for i, keyHash := range keyHashes {
-		likely[i] = &ts.list[ts.likely(spread(keyHash, block))]
-		prefetch.At(likely[i])
+		likely[i] = max(ts.slots[spread(keyHash, block)&mask]&targetMask, 1) - 1
+		sum += ts.list[likely[i]].hash
 	}
-	for _, t := range likely[:len(keyHashes)] {
+	for _, number := range likely[:len(keyHashes)] {
+		t := &ts.list[number]
 		if t.keyEnd > t.nameAt {
-			prefetch.At(&ts.names[t.nameAt])
+			sum += uint64(ts.names[t.nameAt])
 		}
 		if t.cell != nil {
-			t.cell.Prefetch()
+			sum += t.cell.Peek()
 		}
 	}
-}
-
-// likely returns the number of the target in the first slot for a hash if that has the hash's bits, and otherwise zero.
-func (ts *targets) likely(hash uint32) uint32 {
-	slot := ts.slots[hash&uint32(len(ts.slots)-1)]
-	if (slot^hash)&^targetMask != 0 {
-		slot = 0
-	}
-	return max(slot&targetMask, 1) - 1
+	ts.sum = sum
 }
 
 // add adds a target that find has not found, given its name, and returns its number.

@@ -36,7 +36,6 @@ type text struct {
 }
 
 func (*text) Due() core.Timers                    { return core.Timers{} }
-func (*text) Prefetch()                           {}
 func (*text) Recycle()                            {}
 func (c *text) Append(dst []byte) ([]byte, error) { return append(dst, c.value...), nil }
 

@@ -35,9 +35,8 @@ type changes struct {
 	// dirty has every dirty entry, and may have some that have been saved since.
 	dirty []*Entry
 	found Collected
-	// body and due are buffers.
+	// body is a buffer.
 	body []byte
-	due  []*Entry
 }
 
 // take saves all dirty cells, and returns what has been saved since its last call.
@@ -55,62 +54,43 @@ func (c *changes) take() (Collected, error) {
 
 // saveAll saves the dirty cells, or only those that are not due.
 func (c *changes) saveAll(butDue bool) error {
-	due := c.due[:0]
+	var ahead Lookahead
+	left := 0
 	return core.Protect(func() error {
 		for some := range slices.Chunk(c.dirty, lookaheadCells) {
-			prefetchCells(some)
-			var ready [lookaheadCells]*Entry
-			count := 0
+			ahead.addEntries(some, c.timers, butDue)
 			for _, e := range some {
-				if c.schedule(e, butDue) {
-					ready[count] = e
-					count++
-				} else if e.dirty {
-					due = append(due, e)
+				if err := c.save(e, butDue); err != nil {
+					return err
+				}
+				if e.dirty {
+					c.dirty[left] = e
+					left++
 				}
 			}
-			if err := c.saveSome(ready[:count]); err != nil {
-				return err
-			}
 		}
-		c.dirty, c.due = due, c.dirty
+		clear(c.dirty[left:])
+		c.dirty = c.dirty[:left]
 		return nil
 	})
 }
 
-func (c *changes) saveSome(entries []*Entry) error {
-	prefetchRecords(entries)
-	for _, e := range entries {
-		if err := c.save(e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // saveOne saves a cell unless it is due. If that fails, the cell stays dirty.
 func (c *changes) saveOne(e *Entry) {
-	if c.schedule(e, true) {
-		_ = core.Protect(func() error { return c.save(e) })
-	}
+	_ = core.Protect(func() error { return c.save(e, true) })
 	if last := len(c.dirty) - 1; last >= 0 && !c.dirty[last].dirty {
 		c.dirty[last] = nil
 		c.dirty = c.dirty[:last]
 	}
 }
 
-// schedule notes when a cell is due, if it is dirty. It reports whether the cell is to be saved.
-func (c *changes) schedule(e *Entry, butDue bool) bool {
+// save makes a record of a cell if it is dirty, and then releases it unless it is kept. It calls the user's code.
+func (c *changes) save(e *Entry, butDue bool) error {
 	if !e.dirty {
-		return false
+		return nil
 	}
 	c.timers.set(e, e.cell.Due())
-	return !butDue || e.queued == (core.Timers{})
-}
-
-// save makes a record of a cell that has been scheduled, and then releases it unless it is kept. It calls the user's code.
-func (c *changes) save(e *Entry) error {
-	if !e.dirty { // it was in the list twice
+	if butDue && e.queued != (core.Timers{}) {
 		return nil
 	}
 	if err := c.encode(e.cell); err != nil {

@@ -1,10 +1,6 @@
 package table
 
-import (
-	"iter"
-
-	"github.com/holdfast/holdfast/internal/prefetch"
-)
+import "iter"
 
 // index finds the entries of a table by their names. It is a hash table with linear
 // probing, which takes the hash that the entry needs anyway. The zero index is empty.
@@ -12,6 +8,8 @@ type index struct {
 	// slots has a length that is a power of two, and is at most half full.
 	slots   []indexSlot
 	entries int
+	// sum takes what is read ahead, or the compiler would leave the reads out.
+	sum uint64
 }
 
 type indexSlot struct {
@@ -35,10 +33,10 @@ func (x *index) find(hash uint64, name string) *Entry {
 	return nil
 }
 
-// prefetch asks for the first slot of a hash.
-func (x *index) prefetch(hash uint64) {
-	if len(x.slots) > 0 {
-		prefetch.At(&x.slots[hash&x.mask()])
+// lookAhead brings the slots of some cells into the processor's cache.
+func (x *index) lookAhead(cells []hashedRecord) {
+	for i := 0; i < len(cells) && len(x.slots) > 0; i++ {
+		x.sum += x.slots[cells[i].hash&x.mask()].hash
 	}
 }
 

@@ -44,7 +44,7 @@ func (q *queue) take() Timer {
 		return q.heap.take()
 	}
 	if q.next%lookaheadCells == 0 {
-		q.prefetch()
+		q.lookAhead()
 	}
 	first := q.sorted[q.next]
 	q.next++
@@ -55,8 +55,8 @@ func (q *queue) take() Timer {
 	return first
 }
 
-// prefetch prefetches for the next timers. It also moves them to the front, once they are the smaller part.
-func (q *queue) prefetch() {
+// lookAhead reads ahead for the next timers. It also moves them to the front, once they are the smaller part.
+func (q *queue) lookAhead() {
 	if q.next > len(q.sorted)/2 {
 		q.sorted = slices.Delete(q.sorted, 0, q.next)
 		q.next = 0
@@ -69,8 +69,8 @@ func (q *queue) prefetch() {
 	for i, t := range next {
 		entries[i] = t.Entry
 	}
-	prefetchCells(entries[:len(next)])
-	prefetchRecords(entries[:len(next)])
+	var ahead Lookahead
+	ahead.addEntries(entries[:len(next)], nil, false)
 }
 
 // drain removes all timers but those that have failed, and returns them in no order.

@@ -60,8 +60,7 @@ func (t *Table) Entries() iter.Seq[*Entry] { return t.entries.index.all() }
 func (t *Table) Expect(name string, ahead *Lookahead) {
 	hash := hashOf(name)
 	p := t.Pages.of(hash)
-	t.entries.index.prefetch(hash)
-	ahead.add(p, hash)
+	ahead.add(&t.entries.index, p, hash)
 	if t.Pages.Whole() || p.complete || p.wanted {
 		return
 	}

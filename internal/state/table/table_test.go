@@ -39,7 +39,6 @@ type alarm struct {
 }
 
 func (a *alarm) Due() core.Timers { return core.Timers{clock: a.at} }
-func (*alarm) Prefetch()          {}
 func (*alarm) Recycle()           {}
 
 var shapes = []string{"", "one", "two"}

@@ -49,6 +49,16 @@ func (t *Timers) set(e *Entry, due core.Timers) {
 	}
 }
 
+// come reports whether any of some times has come.
+func (t *Timers) come(due core.Timers) bool {
+	for clock, at := range due {
+		if at != 0 && at <= t.until[clock] {
+			return true
+		}
+	}
+	return false
+}
+
 // Take removes the first timer of a clock whose time has come, if there is one. If that cannot
 // be told without some pages, they are wanted, and lacking is set.
 func (t *Timers) Take(clock core.Clock) (_ Timer, found, lacking bool) {
@@ -87,9 +97,7 @@ func (t *Timers) search(p *page, clock core.Clock) {
 		case at > until:
 			rest = min(rest, at)
 		default:
-			hash := hashOf(r.name())
-			t.entries.index.prefetch(hash)
-			found = append(found, hashedRecord{hash, r})
+			found = append(found, hashedRecord{hashOf(r.name()), r})
 			first = min(first, at)
 			last = max(last, at)
 		}
@@ -98,6 +106,7 @@ func (t *Timers) search(p *page, clock core.Clock) {
 		until = first + (last-first)/core.Time(len(found))*core.Time(share)
 	}
 	t.entries.pages.setDue(p, clock, rest)
+	t.entries.index.lookAhead(found)
 	for _, r := range found {
 		if at := r.dueBy(clock); at > until {
 			t.entries.pages.lowerDue(p, clock, at)
