@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -144,5 +145,44 @@ func TestGuarantee1AnEvictedWorkerThatIsStoppingStillNamesItsLostWrites(t *testi
 		time.Sleep(16 * time.Second)
 		e2e.WantError(t, first.Stop(), replay.ErrRolledBack)
 		e2e.WantError(t, second.Wait(), replay.ErrRolledBack)
+	})
+}
+
+func TestGuarantee1AWorkerThatIsStillStartingCanWriteAgainWhatItHandsOver(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		idle := func(ctx context.Context, _ *spout.Out[int]) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		start := func(client *memserver.Client) *holdfasttest.Worker {
+			topology := holdfast.New("early")
+			in := holdfast.Spout(topology, "in", spout.Func(idle).Partitions("a", "b", "c", "d"))
+			holdfast.Bolt(holdfast.Bolt(in, "count", bolt.CountBy(e2e.Self).Partitions(1)), "out", new(e2e.Seen[e2e.Tally]).Sink())
+			return holdfasttest.Start(t, topology, client, quiet)
+		}
+		server := memserver.New()
+		slow, joining := server.Connect(), server.Connect()
+		slow.Intercept(func(call memserver.Call) (fate memserver.Fate) {
+			if call.Op == memserver.Claim && call.Partition.Name == "main/in/a" {
+				fate.Delay = time.Second / 2 // which holds up the start
+			}
+			return fate
+		})
+		var struck atomic.Bool
+		joining.Intercept(func(call memserver.Call) (fate memserver.Fate) {
+			if call.Op == memserver.Claim && strings.HasPrefix(call.Partition.Name, "main/in/") && !struck.Swap(true) {
+				fate.After = func() { rollBack(server) }
+			}
+			return fate
+		})
+		second := make(chan *holdfasttest.Worker)
+		time.AfterFunc(10*time.Millisecond, func() { second <- start(joining) })
+		first := start(slow)
+		time.Sleep(time.Minute)
+		e2e.Must(t, (<-second).Stop())
+		e2e.Must(t, first.Stop())
+		if !struck.Load() {
+			t.Error("no partition was handed over")
+		}
 	})
 }

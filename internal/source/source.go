@@ -217,8 +217,9 @@ func (s *Source) Drain(ctx context.Context, part string) {
 	s.partition(part).drain(ctx)
 }
 
-// Release gives a partition up. In good order it first stores what is pending, and waits
-// for that until ctx ends. Otherwise another worker may have the partition already.
+// Release gives a partition up. In good order it first stores what is pending, and waits for that until ctx ends,
+// even if the source has yet to start: only a partition that has had its last write can be written again after
+// a rollback. Otherwise another worker may have the partition already.
 // It returns a copy of the partition, if that is stored.
 func (s *Source) Release(ctx context.Context, part string, orderly bool) (copies []journal.Copy, _ error) {
 	p := s.partition(part)
@@ -229,12 +230,12 @@ func (s *Source) Release(ctx context.Context, part string, orderly bool) (copies
 		p.lose()
 	}
 	s.mu.Lock()
-	started := s.started
+	runs := s.started || orderly
 	s.mu.Unlock()
-	if started && !awaitAll(ctx, p.state.writerEnded) {
+	if runs && !awaitAll(ctx, p.state.writerEnded) {
 		return nil, ctx.Err()
 	}
-	if started && orderly {
+	if orderly {
 		// The input hears from this owner before it does from the next, unless it does not answer.
 		briefly, cancel := context.WithTimeout(ctx, receiptTimeout)
 		defer cancel()
@@ -248,7 +249,7 @@ func (s *Source) Release(ctx context.Context, part string, orderly bool) (copies
 	s.partitions.Store(new(slices.DeleteFunc(slices.Clone(s.held()), func(other *partition) bool { return other == p })))
 	s.former.add(p.state.counts.read())
 	s.former.Pending = 0
-	p.discard(started)
+	p.discard(runs)
 	s.noteChange()
 	return copies, nil
 }
