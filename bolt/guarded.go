@@ -12,7 +12,8 @@ import (
 //
 // A tuple that fails or hangs is set aside, giving up its order, and tried again
 // in this bolt alone, so the rest of its message does not run again. What a call
-// emits is sent only if it succeeds.
+// emits is sent only if it succeeds. If all the bolt's inputs are shuffled, any of
+// its tasks may make the next call, so all of them work off an outage's backlog.
 //
 // When five new tuples in a row have failed, a circuit breaker opens. Tuples then
 // wait, for as long as it takes and at no cost in attempts, and a probe tries one

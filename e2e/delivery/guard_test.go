@@ -75,6 +75,28 @@ func TestGuarantee3AnOutageBehindAGuardCostsNoAttempt(t *testing.T) {
 	}
 }
 
+func TestAllTasksWorkOffTheBacklogOfAnOutage(t *testing.T) {
+	for name, form := range guardedForms {
+		t.Run(name, func(t *testing.T) {
+			e2e.Bubble(t, func(t *testing.T) {
+				const n, tasks, each = 2048, 8, 100 * time.Millisecond
+				healed := time.Now().Add(time.Minute)
+				_, w := e2e.Start(t, replay.Memory(), spout.Slice(e2e.UpTo(n)), e2e.Into(form(func(_ context.Context, values []int) error {
+					if time.Now().Before(healed) {
+						return e2e.ErrBoom
+					}
+					time.Sleep(time.Duration(len(values)) * each)
+					return nil
+				}), holdfast.Tasks(tasks)), defaultRetry)
+				e2e.Must(t, w.Wait())
+				if took := time.Since(healed); took > time.Second+2*n*each/tasks {
+					t.Errorf("the backlog was done %v after the outage", took)
+				}
+			})
+		})
+	}
+}
+
 func TestBadPayloadsInARowDoNotKeepTheBreakerOpen(t *testing.T) {
 	for name, form := range guardedForms {
 		t.Run(name, func(t *testing.T) {

@@ -134,7 +134,4 @@ func (f *batchForm) locate(found func(tuple.Root, Spot)) {
 	for a := range f.kept.Edges(0, f.kept.Len()) {
 		found(a.Root, spot)
 	}
-	if f.guard != nil {
-		f.guard.locate(found)
-	}
 }

@@ -73,11 +73,14 @@ type Bolt struct {
 	subscriptions []subscription
 	// oneToOne says that each tuple leads to at most one emit.
 	oneToOne bool
+	// grouped says that some tuples are meant for a certain task.
+	grouped bool
 
 	worker  *worker.Worker
 	tasks   []*task
 	circuit *circuit         // nil unless the bolt is guarded
 	guards  map[*task]*guard // of the tasks that are guarded
+	asides  []*aside         // of those guards
 	started bool
 	// numbers is nil until the worker has joined a group.
 	numbers atomic.Pointer[groupNumbers]
@@ -116,6 +119,7 @@ func New(name string, spec core.Bolt, tasks int, inputs []Input, main *Output, s
 
 		subscriptions: subscriptions,
 		oneToOne:      spec.OneToOne,
+		grouped:       grouped,
 	}
 }
 

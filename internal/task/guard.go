@@ -1,11 +1,9 @@
 package task
 
 import (
-	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/batch"
-	"github.com/holdfast/holdfast/internal/status"
 	"github.com/holdfast/holdfast/tuple"
 )
 
@@ -23,12 +21,9 @@ type guard struct {
 	place
 	out     *outgoing
 	circuit *circuit
+	waiting *aside
 	// kept has the tuples for which the form is making calls.
 	kept *batch.Batch
-
-	// mu guards changes to waiting against the census.
-	mu      sync.Mutex
-	waiting retryQueue
 
 	// retried has an entry for each kept tuple, if those are tuples that were set aside.
 	retried []*retry
@@ -144,21 +139,24 @@ func (g *guard) retryOf(i int) *retry {
 }
 
 func (g *guard) put(r *retry) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	r.task = g.index
 	g.waiting.put(r)
 }
 
 // retry has the form make the calls that are due, and returns when the next is. Each time, again
 // must take tuples and make their call. A probe is for a single tuple.
 func (g *guard) retry(now time.Time, again func(now time.Time, probe bool)) time.Time {
-	for began := now; g.waiting.len() > 0 && !g.aborted(); now = time.Now() {
+	for began := now; !g.aborted(); now = time.Now() {
+		due, waiting := g.waiting.due()
+		if !waiting {
+			break
+		}
 		probe := !g.circuit.closed()
 		if probe {
 			if turn, next := g.circuit.probe(now); !turn {
 				return next
 			}
-		} else if due := g.waiting.due(); due.After(now) {
+		} else if due.After(now) {
 			return due
 		}
 		again(now, probe)
@@ -175,9 +173,7 @@ func (g *guard) retry(now time.Time, again func(now time.Time, probe bool)) time
 func (g *guard) take(now time.Time, probe bool) *batch.Batch {
 	g.probing = probe
 	for {
-		g.mu.Lock()
 		r := g.waiting.take(now, probe)
-		g.mu.Unlock()
 		if r == nil {
 			return nil
 		}
@@ -191,25 +187,9 @@ func (g *guard) take(now time.Time, probe bool) *batch.Batch {
 
 // dropFailed lets go of the tuples whose trees have failed. Otherwise that waits for their next call, or for a probe.
 func (g *guard) dropFailed() {
-	failed := map[*retry]bool{}
-	for _, r := range g.waiting.all() {
-		if hasFailed(g.worker.Trees, r.tuple, 0) {
-			failed[r] = true
-			g.out.skip(r.tuple, 0)
-		}
+	failed := func(r *retry) bool { return hasFailed(g.worker.Trees, r.tuple, 0) }
+	for r := range g.waiting.takeAll(failed) {
+		g.out.skip(r.tuple, 0)
 	}
 	g.out.sendAcks()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.waiting.remove(failed)
-}
-
-func (g *guard) locate(found func(tuple.Root, Spot)) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, r := range g.waiting.all() {
-		for _, a := range r.tuple.AnchorsOf(0) {
-			found(a.Root, Spot{g.index, status.Held, byGuard})
-		}
-	}
 }

@@ -201,5 +201,4 @@ func (f *guardedForm) locate(found func(tuple.Root, Spot)) {
 			found(a.Root, Spot{Task: f.index, State: status.Running})
 		}
 	}
-	f.guard.locate(found)
 }

@@ -41,6 +41,9 @@ func (b *Bolt) Locate(found func(tuple.Root, Spot)) {
 	for _, t := range b.tasks {
 		t.form.locate(found)
 	}
+	for _, a := range b.asides {
+		a.locate(found)
+	}
 	b.router.Locate(func(root tuple.Root, where string) { found(root, Spot{flow.NoTask, status.Held, where}) })
 }
 

@@ -74,12 +74,7 @@ func (b *Bolt) openHandlers(ctx context.Context) error {
 func (b *Bolt) newForm(t *task, handler core.Handler) form {
 	var g *guard
 	if handler.Guarded {
-		if b.circuit == nil {
-			b.circuit = newCircuit(b.name, b.worker.Warner(b.name))
-			b.guards = map[*task]*guard{}
-		}
-		g = &guard{place: t.place, out: &t.out, circuit: b.circuit}
-		b.guards[t] = g
+		g = b.addGuard(t)
 	}
 	switch {
 	case handler.Batch != nil:
@@ -93,6 +88,23 @@ func (b *Bolt) newForm(t *task, handler core.Handler) form {
 		outlets := t.out.open(o, t.out.block)
 		return o.emitter(outlets), outlets.Emit
 	})))
+}
+
+func (b *Bolt) addGuard(t *task) *guard {
+	if b.circuit == nil {
+		b.circuit = newCircuit(b.name, b.worker.Warner(b.name))
+		b.guards = map[*task]*guard{}
+	}
+	switch {
+	case b.grouped:
+		b.asides = append(b.asides, newAside(1))
+	case len(b.asides) == 0:
+		b.asides = append(b.asides, newAside(b.count))
+	}
+	g := &guard{place: t.place, out: &t.out, circuit: b.circuit, waiting: b.asides[len(b.asides)-1]}
+	b.guards[t] = g
+	t.wake = g.waiting.more
+	return g
 }
 
 func (b *Bolt) bindGuarded(t *task, handler core.Handler, g *guard) form {
@@ -172,5 +184,6 @@ func (b *Bolt) openShare(share *state.Share, spec core.State, above core.Circums
 	f.reroute = b.router.Reroute
 	share.Attach(f, logic, spec.Identity)
 	t.form = f
+	t.wake = share.Wake
 	return nil
 }

@@ -24,6 +24,8 @@ const (
 // retry is a tuple that a guard has set aside for another call.
 type retry struct {
 	tuple *batch.Batch
+	// task is the one that has set it aside last.
+	task  int
 	since time.Time
 	// successes is the circuit's count when the tuple was set aside.
 	successes uint64
@@ -58,7 +60,10 @@ type retryQueue struct {
 
 func (q *retryQueue) len() int { return len(q.untried) + len(q.tried) }
 
-func (q *retryQueue) full() bool { return q.len() >= maxRetryTuples || q.bytes >= maxRetryBytes }
+// full reports whether the queue has all that some tasks may set aside.
+func (q *retryQueue) full(tasks int) bool {
+	return q.len()/tasks >= maxRetryTuples || q.bytes/tasks >= maxRetryBytes
+}
 
 func (q *retryQueue) all() []*retry { return slices.Concat(q.untried, q.tried) }
 

@@ -82,7 +82,7 @@ func TestTheRetryQueueAgreesWithAList(t *testing.T) {
 				for _, r := range all {
 					bytes += r.tuple.Bytes
 				}
-				if q.len() != len(all) || q.full() != (bytes >= maxRetryBytes) {
+				if q.len() != len(all) || q.full(1) != (bytes >= maxRetryBytes) {
 					t.Fatalf("it has %d tuples and %d bytes, want %d and %d", q.len(), q.bytes, len(all), bytes)
 				}
 			},

@@ -63,6 +63,8 @@ type task struct {
 	hooks hooks
 	share *state.Share // nil unless the bolt is stateful
 	tap   core.Tap     // nil unless faults are injected
+	// wake, if set, says that the form has work besides the queue.
+	wake <-chan struct{}
 	// unflushed is set if a tuple has come since the last flush.
 	unflushed bool
 
@@ -141,13 +143,9 @@ func (t *task) sleep(timer *time.Timer, until time.Time) {
 	if !t.form.full() {
 		input = t.queue.Park(t.index)
 	}
-	var wake <-chan struct{}
-	if t.share != nil {
-		wake = t.share.Wake
-	}
 	select {
 	case <-input:
-	case <-wake:
+	case <-t.wake:
 		t.queue.Unpark(t.index)
 	case <-alarm:
 		t.queue.Unpark(t.index)
