@@ -12,6 +12,8 @@ const (
 	eventTick = 10 * time.Millisecond
 	// mostMessages is about the most that a spout has, unless its input is long.
 	mostMessages = 150
+	// floodMessages is how many a flood has, in two bursts. The numbers of a partition allow fewer than a thousand.
+	floodMessages = 900
 	// steadyEvery is the time between two messages of a long input, which never lets a partition be idle.
 	steadyEvery = 500 * time.Millisecond
 	// closingTime is far beyond the windows of all other messages.
@@ -38,6 +40,9 @@ func (p *Plan) drawInput(d dice, spout *Node) {
 		if p.Theme == Trials {
 			partitions = d.between(2, 4)
 		}
+		if p.Theme == Floods {
+			partitions = 1
+		}
 	}
 	spout.Grows = spout.Form == Reader && !p.Bounded && !p.Timed
 	size := pick(d, 12, 60, mostMessages)/partitions + 1
@@ -46,6 +51,9 @@ func (p *Plan) drawInput(d dice, spout *Node) {
 	}
 	if p.Theme == Trials {
 		size = d.between(5, 8) // A trial of so few is run again one by one, each for as long as the slow sink takes.
+	}
+	if p.Theme == Floods {
+		size = floodMessages
 	}
 	if p.InputLasts == longInput {
 		size = int(longInput / steadyEvery)
@@ -67,6 +75,9 @@ func (p *Plan) drawInput(d dice, spout *Node) {
 // drawMessages returns a partition's messages. They come in bursts, or evenly.
 func (p *Plan) drawMessages(d dice, firstNumber, count int) []Message {
 	burstEvery := pick(d, time.Millisecond, time.Second, 3*time.Second)
+	if p.Theme == Floods {
+		burstEvery = p.InputLasts / 2
+	}
 	times := make([]time.Duration, count)
 	for i := range times {
 		times[i] = d.upTo(p.InputLasts)

@@ -85,6 +85,9 @@ func Draw(seed uint64) *Plan {
 		p.InputLasts = backlog
 		p.Settings.MaxPending = 1 << 18
 	}
+	if p.Theme == Floods {
+		p.Settings.MaxPending = 1 << 18
+	}
 	if p.Theme == Retries {
 		// With less room, partitions would wait for each other for as long as a drain may take.
 		p.Settings.MaxPending = max(p.Settings.MaxPending, 32)

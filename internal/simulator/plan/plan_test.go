@@ -35,7 +35,7 @@ func TestAFewHundredSeedsDrawEveryFormGroupingAndFault(t *testing.T) {
 	}
 	for _, want := range []any{
 		1, 2, 3, 4, MaxWorkers,
-		Gentle, Rollbacks, Killer, Crashes, Trials, Retries, Mixed,
+		Gentle, Rollbacks, Killer, Crashes, Trials, Retries, Floods, Mixed,
 		Slice, Seekable, Reader, Func, Inbox, Chan, Unreplayed,
 		Map, Filter, Lookup, Split, Divert, Manual, Pair, Collect, Sink, Batch,
 		Keyed, Delay, Gather, Sum, Sliding, Sessions, InnerJoin, LeftJoin,

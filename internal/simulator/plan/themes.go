@@ -20,7 +20,9 @@ const (
 	Trials Theme = "trials"
 	// Retries are under way while partitions are handed over.
 	Retries Theme = "retries"
-	Mixed   Theme = "mixed"
+	// Floods are bursts of hundreds of messages into fast bolts, which take the paths for large batches.
+	Floods Theme = "floods"
+	Mixed  Theme = "mixed"
 )
 
 // longOutage is how long a dependency stays down while a killer must be found.
@@ -40,6 +42,8 @@ func drawTheme(d dice) Theme {
 		return Trials
 	case share < 77:
 		return Retries
+	case share < 79:
+		return Floods
 	}
 	return Mixed
 }
@@ -74,6 +78,8 @@ func (p *Plan) drawFaults(d dice) {
 		p.drawCrashesInTrials(d)
 	case Retries:
 		p.drawRetries(d)
+	case Floods:
+		p.drawSome(d, d.between(0, 3), all)
 	case Mixed:
 		p.drawSome(d, d.between(1, 7), all)
 	}

@@ -6,11 +6,19 @@ import (
 	"time"
 )
 
-// SlowSink is the latency of the slowest bolts.
-const SlowSink = time.Second
+const (
+	// SlowSink is the latency of the slowest bolts.
+	SlowSink = time.Second
+	// leastCost is that of the fastest.
+	leastCost = 100 * time.Nanosecond
+)
 
 // drawTopology draws the spouts, then bolts that read any earlier nodes, and then an end for each stream that is unread.
 func (p *Plan) drawTopology(d dice) {
+	if p.Theme == Floods {
+		p.drawFloodedChain(d)
+		return
+	}
 	forms := p.spoutForms(d)
 	for range pick(d, 1, 1, 2, 2, 3) {
 		spout := p.add(pick(d, forms...))
@@ -28,6 +36,25 @@ func (p *Plan) drawTopology(d dice) {
 		}
 	}
 	p.addBoltsOfTheme(d)
+}
+
+// drawFloodedChain draws one spout and a chain of shuffled bolts, which are all fast enough for large batches.
+func (p *Plan) drawFloodedChain(d dice) {
+	form := pick(d, Func, Seekable)
+	if p.Bounded {
+		form = pick(d, form, Slice)
+	}
+	p.drawInput(d, p.add(form))
+	last := 0
+	for range d.between(1, 3) {
+		last = p.addBolt(d, pick(d, Map, Map, Filter), Input{Node: last})
+		p.Nodes[last].Inputs[0].Grouping = Shuffle
+	}
+	p.drawEnd(d, Input{Node: last})
+	for i := range p.Nodes {
+		p.Nodes[i].Cost = leastCost
+		p.Nodes[i].Latency = 0
+	}
 }
 
 // addBoltsOfTheme gives the first spout the bolts without which the plan's faults would seldom matter.
@@ -160,7 +187,7 @@ func (p *Plan) addBolt(d dice, form Form, inputs ...Input) (index int) {
 	bolt.Inputs = inputs
 	bolt.Tasks = pick(d, 1, 2, 3)
 	bolt.Guarded = form.is(Map, Lookup, Split, Sink, Batch) && p.HasHandler(bolt.Index) && d.chance(0.25)
-	bolt.Cost = pick(d, 100*time.Nanosecond, 100*time.Microsecond, 10*time.Millisecond)
+	bolt.Cost = pick(d, leastCost, 100*time.Microsecond, 10*time.Millisecond)
 	if p.HasHandler(bolt.Index) {
 		bolt.Latency = pick(d, 0, 0, 0, time.Millisecond, 10*time.Millisecond)
 	}
