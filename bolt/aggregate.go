@@ -27,7 +27,8 @@ type Result[K comparable, V any] struct {
 
 // Aggregator folds values of type I into an accumulator of type A, which is stored,
 // and makes a result of type R from that. Its functions must depend on their
-// arguments alone, since they may be called again for the same values.
+// arguments alone, since they may be called again for the same values. If one panics only then,
+// the run stops, and the messages stay pending.
 type Aggregator[I, A, R any] struct {
 	// Create returns an empty accumulator. If it is nil, that is the zero A.
 	// When A gains a field, the accumulators that are stored get what Create gives that field.

@@ -393,3 +393,33 @@ func TestTheLifeOfAKey(t *testing.T) {
 		step(201, []string{"a"}, "activate a0")
 	})
 }
+
+// After a panic, an accumulator with a map is brought back by adding its latest values again.
+func TestAnAddThatPanicsOverAValueItHasAddedLosesNothing(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		const values = 1000
+		var out e2e.Seen[e2e.Tally]
+		store, calls := replay.Memory(), 0
+		distinct := bolt.Aggregate(func(int) int { return 0 }, bolt.Aggregator[int, map[int]bool, int64]{
+			Create: func() map[int]bool { return map[int]bool{} },
+			Add: func(set map[int]bool, v int) map[int]bool {
+				calls++
+				if calls == values || calls == values+1 {
+					panic(e2e.ErrBoom)
+				}
+				set[v] = true
+				return set
+			},
+			Result: func(set map[int]bool) int64 { return int64(len(set)) },
+		})
+		run := func() error {
+			_, w := e2e.Start(t, store, spout.Slice(e2e.UpTo(values)), e2e.Feeding(distinct, &out))
+			return w.Wait()
+		}
+		if err := run(); err != nil { // unless a commit came just before the first panic
+			e2e.Equal(t, "whether the error is the panic", strings.Contains(err.Error(), e2e.ErrBoom.Error()), true)
+			e2e.Must(t, run())
+		}
+		e2e.EqualMaps(t, "distinct values", e2e.Latest(out.All()), map[int]int64{0: values})
+	})
+}

@@ -21,6 +21,9 @@ const (
 )
 
 func (c *cell) Append(dst []byte) ([]byte, error) {
+	if undo := c.logic.undo; undo != nil && undo.broken != nil {
+		return dst, undo.broken
+	}
 	if c.log != nil {
 		c.log = nil
 		c.logic.undo.release()

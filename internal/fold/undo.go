@@ -1,6 +1,7 @@
 package fold
 
 import (
+	"fmt"
 	"reflect"
 
 	"github.com/holdfast/holdfast/internal/core"
@@ -29,6 +30,8 @@ type undoer struct {
 	// copies is a slice of the input type, of which the first used elements are in logs.
 	copies reflect.Value
 	used   int
+	// broken is set once a cell could not be brought back. No cell may be stored after that.
+	broken error
 }
 
 // guard calls add, which adds a value to some cells with a range in each. If add panics, the cells are restored.
@@ -41,7 +44,7 @@ func (u *undoer) guard(cells []core.Cell, ranges [2]window.Range, value any, add
 	returned := false
 	defer func() {
 		for i := 0; !returned && i < len(cells); i++ {
-			restore(cells[i].(*cell))
+			u.undo(cells[i].(*cell))
 		}
 	}()
 	add()
@@ -54,6 +57,18 @@ func (u *undoer) guard(cells []core.Cell, ranges [2]window.Range, value any, add
 		}
 	}
 	return nil
+}
+
+// undo restores a cell. That calls the user's functions, which may panic again.
+func (u *undoer) undo(c *cell) {
+	err := core.Protect(func() error {
+		restore(c)
+		return nil
+	})
+	if err != nil && u.broken == nil {
+		u.broken = fmt.Errorf("the aggregator's functions must depend on their arguments alone, "+
+			"and one has panicked over a value that it had added before: %w", err)
+	}
 }
 
 func (u *undoer) copyOf(value any) any {
