@@ -71,7 +71,7 @@ func (l *Lookahead) addEntries(entries []*Entry, timers *Timers, butDue bool) {
 		}
 	}
 	for i, e := range entries {
-		if e.dirty && !(butDue && timers.come(due[i])) {
+		if e.dirty && (!butDue || !timers.come(due[i])) {
 			l.add(&e.entries.index, e.page, e.hash)
 		}
 	}
