@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/holdfast/holdfast/internal/simulator/plan"
 )
@@ -113,7 +115,7 @@ func (j *judge) checkPending() {
 	readerOf := map[int]int{}
 	pending := map[int]int{}
 	emitted := map[int]bool{}
-	for _, e := range j.history.Events {
+	for _, e := range failuresFirst(j.history.Events) {
 		message := e.Tuple.Message
 		reader, isPending := readerOf[message]
 		switch {
@@ -133,4 +135,18 @@ func (j *judge) checkPending() {
 			}
 		}
 	}
+}
+
+// failuresFirst puts each failure before the other events of its instant. A message that has failed
+// counts toward another limit at once, so its spout may go on before the callback has had its turn.
+func failuresFirst(events []Event) []Event {
+	rank := func(e Event) int {
+		if e.Kind == Failed {
+			return 0
+		}
+		return 1
+	}
+	return slices.SortedStableFunc(slices.Values(events), func(a, b Event) int {
+		return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(rank(a), rank(b)))
+	})
 }

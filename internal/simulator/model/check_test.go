@@ -78,6 +78,13 @@ func TestEachPlantedFaultBreaksItsGuaranteeAlone(t *testing.T) {
 				h.Events = append(h.Events, Event{Kind: Emitted, Tuple: plan.Tuple{Message: message}, Reader: 1})
 			}
 		}, []Guarantee{BoundedMemory}},
+		{"failures that are heard just after the spout has gone on", func(h *History) {
+			for _, kind := range []EventKind{Emitted, Failed} {
+				for message := 10; message < 14; message++ {
+					h.Events = append(h.Events, Event{Kind: kind, Tuple: plan.Tuple{Message: message}, Reader: 1})
+				}
+			}
+		}, nil},
 		{"a group that never rests", func(h *History) { h.Unsettled = "it is busy" }, []Guarantee{Progress}},
 		{"a killer that is not found", func(h *History) {
 			for i := range time.Duration(mostKills + 1) {
