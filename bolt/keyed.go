@@ -87,7 +87,7 @@ type KeyOptions[K comparable, S, O any] struct {
 
 	// OnTimer is called when a timer is due. After an error it is called again each second, unless
 	// that is [Permanent], which leaves a dead letter.
-	// At the end of a bounded input, each timer that is still set fires once.
+	// At the end of a bounded input, each timer that is still set fires once, and any other error then ends the run.
 	OnTimer func(ctx context.Context, name string, state *State[K, S], out *Out[O]) error
 	// OnTick is called for every key, also those that have been evicted, at the interval Tick. An error is logged.
 	Tick   time.Duration

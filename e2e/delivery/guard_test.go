@@ -242,3 +242,23 @@ func TestAnOutageInTheMiddleOfABatchOpensTheBreakerAfterFiveCalls(t *testing.T) 
 		e2e.Equal(t, "replays", topology.Stats().Replayed, 0)
 	})
 }
+
+func TestASlowGuardedCallHoldsBackNoneBeforeIt(t *testing.T) {
+	e2e.Bubble(t, func(t *testing.T) {
+		const n, slow = 5000, 3001
+		var acked, passed e2e.Seen[int]
+		var ackedBefore, passedBefore int
+		call := bolt.Guarded(e2e.Tap(func(_ context.Context, v int) error {
+			if v == slow {
+				time.Sleep(time.Second)
+				ackedBefore = len(acked.All())
+				passedBefore = len(passed.All())
+			}
+			return nil
+		}))
+		_, w := e2e.Start(t, replay.Memory(), spout.Slice(e2e.UpTo(n)).OnAck(acked.OnAck), e2e.Feeding(call, &passed))
+		e2e.Must(t, w.Wait())
+		e2e.Equal(t, "the messages acked during the slow call", ackedBefore, slow)
+		e2e.Equal(t, "the values passed on during it", passedBefore, slow)
+	})
+}

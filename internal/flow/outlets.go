@@ -18,6 +18,8 @@ type Outlets struct {
 	sizer
 	outlets []outlet
 	run     Run
+	// full has the lanes that Push has filled, until Flush has waited for them.
+	full []Lane
 	// routed says that the outlets are using their tables, as they do from an emit until the next flush.
 	routed bool
 	// plain says so too, and that an [Emitter] can carry out each subscriber's grouping.
@@ -145,26 +147,32 @@ func (s *Outlets) addValue(b *batch.Batch, v any) {
 // Flush pushes all that has gathered, and then waits for the lanes that it
 // filled, so that a full one does not hold up the others.
 func (s *Outlets) Flush() {
+	s.Push()
+	for _, lane := range s.full {
+		s.block(lane.Wait)
+	}
+	clear(s.full)
+	s.full = s.full[:0]
+}
+
+// Push is Flush, but leaves the waiting to the next.
+func (s *Outlets) Push() {
 	if !s.routed {
 		return
 	}
 	s.routed = false
 	s.plain = false
-	full := make([]Lane, 0, 8)
 	for i := range s.outlets {
 		o := &s.outlets[i]
 		for _, lane := range o.used {
 			if o.batches[lane].Len() > 0 && o.push(lane) {
-				full = append(full, o.table.lanes[lane])
+				s.full = append(s.full, o.table.lanes[lane])
 			}
 			o.spare = append(o.spare, o.batches[lane])
 			o.batches[lane] = nil
 		}
 		o.used = o.used[:0]
 		o.table.Release()
-	}
-	for _, lane := range full {
-		s.block(lane.Wait)
 	}
 }
 

@@ -100,7 +100,7 @@ func (s *State) EndBulk() {
 
 // Gather brings Acks up to date.
 func (s *State) Gather() {
-	if s.bulk {
+	if s.bulk && s.ungathered < s.Index {
 		s.Acks = append(s.Acks, s.Batch.Anchors[s.ungathered:s.Index]...)
 		s.ungathered = s.Index
 	}

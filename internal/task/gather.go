@@ -7,7 +7,7 @@ import (
 	"github.com/holdfast/holdfast/internal/flow"
 )
 
-// longestGather is how long a manual bolt's acks and emits may wait for a handler that has slowed down.
+// longestGather is how long a manual or a guarded bolt's acks and emits may wait for a handler that has slowed down.
 const longestGather = time.Millisecond
 
 // gatherer lets the acks and emits of a manual task gather while the task works through a batch.

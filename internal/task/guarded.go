@@ -27,6 +27,7 @@ type guardedForm struct {
 	handle loop.Func
 	stages []*stage
 	guard  *guard
+	relief relief
 
 	running guardedCall
 	// retrying is the tuple that has been taken back from the guard, if any. A census reads it.
@@ -50,6 +51,7 @@ func newGuardedForm(t *task, handle loop.Func, stages []*stage, g *guard) *guard
 	f.handle = handle
 	f.stages = stages
 	f.guard = g
+	f.relief.out = f.out
 	f.onHang = func(int, time.Duration) {} // the tuple is set aside when the call returns
 	f.onFrom = func() tuple.Info { return f.describe(f.loop.Batch, f.loop.Index) }
 	f.onTap = func(int) tuple.Info { return f.onFrom() }
@@ -116,12 +118,7 @@ func (f *guardedForm) call() error {
 	s.Last = s.Index
 	s.Context = f.running.step.Context(f.watch.ctx)
 	s.Parent.ResetTo(s.Batch, s.Index, traceOf(f.running.step))
-	if f.tap != nil {
-		if err := f.tap.Call(s.Context, 1, f.onTap); err != nil {
-			return err
-		}
-	}
-	if err := f.handle(s); err != nil {
+	if err := f.callHandler(); err != nil {
 		return err
 	}
 	f.running.succeeded = true
@@ -130,6 +127,17 @@ func (f *guardedForm) call() error {
 		stage.drop()
 	}
 	return nil
+}
+
+func (f *guardedForm) callHandler() error {
+	f.relief.beginCall()
+	defer f.relief.endCall()
+	if f.tap != nil {
+		if err := f.tap.Call(f.loop.Context, 1, f.onTap); err != nil {
+			return err
+		}
+	}
+	return f.handle(f.loop)
 }
 
 func (f *guardedForm) dropStages() {

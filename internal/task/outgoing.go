@@ -73,6 +73,15 @@ func (o *outgoing) send() {
 	}
 }
 
+// sendWithoutWaiting is send, but leaves the wait for full queues to the next.
+func (o *outgoing) sendWithoutWaiting() {
+	o.deliver(o.loop.Acks)
+	o.loop.Acks = o.loop.Acks[:0]
+	for _, outlets := range o.outlets {
+		outlets.Push()
+	}
+}
+
 // block runs a wait, such as that for a full queue. The acks go first, so that they never wait behind data.
 func (o *outgoing) block(wait func()) {
 	o.sendAcks()

@@ -4,6 +4,8 @@ const (
 	// A page is cut up when it is written with more than its limit, which is from minPageBytes to maxPageBytes.
 	minPageBytes = 32
 	maxPageBytes = 4 << 10
+	// A table has at most about maxSmallPages before its pages grow, whatever its memory.
+	maxSmallPages = 256
 
 	// A sweep begins once the log is logPerPage times the size of the stored pages, within these bounds, or has maxSegments.
 	// The upper bounds are about what a new owner must read before it can serve.

@@ -198,13 +198,19 @@ func (l *Log) step(w *replay.Write, revision uint64) (ended bool) {
 	return false
 }
 
+// pageBytes returns the size at which a page is cut up. However little memory there is, it grows with the
+// table, or the directory would become larger than the pages.
+func (l *Log) pageBytes() int {
+	return max(l.limits.pageBytes, min(l.pages.totals.storedBytes/maxSmallPages, maxPageBytes))
+}
+
 // rewrite writes the complete page at an index. It cuts it up if it is large, and merges it with those after
 // it if they are small. It returns the index of the next page that it has not written.
 func (l *Log) rewrite(w *replay.Write, index int, revision uint64) (next int) {
 	list := l.pages.list
 	bytes := list[index].cellBytes
 	for next = index + 1; next < len(list) && list[next].complete; next++ {
-		if bytes+list[next].cellBytes > l.limits.pageBytes/4 {
+		if bytes+list[next].cellBytes > l.pageBytes()/4 {
 			break
 		}
 		bytes += list[next].cellBytes
@@ -213,8 +219,8 @@ func (l *Log) rewrite(w *replay.Write, index int, revision uint64) (next int) {
 	if bytes == 0 {
 		l.deletePage(w, list[index])
 	}
-	if next > index+1 || bytes > l.limits.pageBytes && list[index].cells > 1 {
-		cut := recut(list[index:next], l.limits.pageBytes)
+	if next > index+1 || bytes > l.pageBytes() && list[index].cells > 1 {
+		cut := recut(list[index:next], l.pageBytes())
 		l.pages.replace(index, next, cut)
 		next = index + len(cut)
 	}
