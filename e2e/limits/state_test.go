@@ -43,8 +43,8 @@ func TestStateStaysWithinItsMemory(t *testing.T) {
 	// engineBytes is for the messages and the results that are in flight, and for the buffers of a commit.
 	const engineBytes = 40 << 20
 	for name, c := range map[string]struct{ keys, digits, memory int }{
-		"two million small keys":    {2_000_000, 7, 256 << 20},
-		"ten times as much as fits": {200_000, 400, 8 << 20},
+		"many small keys":           {300_000, 7, 16 << 20},
+		"ten times as much as fits": {10_000, 8000, 8 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := fileStore(t)

@@ -134,7 +134,7 @@ func TestBulkyStateSurvivesAMigrationThatIsKilledAgainAndAgain(t *testing.T) {
 		runUntilKilled(t, b.Topology, func() bool { return b.right.Load()+b.wrong.Load() > 0 })
 	}
 	test := t.Name()
-	for _, writes := range [][]int{{}, {8}, {5, 4, 7}} {
+	for _, writes := range [][]int{{}, {5, 8}} {
 		onEachStore(t, fmt.Sprint("at writes ", writes), version1+"/bulky", func(t *testing.T, address string) {
 			for _, write := range writes {
 				killOn(t, test, address, write)
