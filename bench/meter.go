@@ -53,6 +53,7 @@ func (m *meter) since(before sample) (measurement, error) {
 }
 
 // watch waits for the warm-up, and then measures for the set time, or until ctx ends.
+// On a machine so busy that no message completes in that time, it measures for as long again.
 func (c *common) watch(ctx context.Context, meter *meter) (m measurement, err error) {
 	core.Sleep(ctx, c.warmUp)
 	err = c.profiled(func() error {
@@ -61,6 +62,9 @@ func (c *common) watch(ctx context.Context, meter *meter) (m measurement, err er
 			return err
 		}
 		core.Sleep(ctx, c.duration())
+		for meter.completed() == before.completed && ctx.Err() == nil {
+			core.Sleep(ctx, c.duration())
+		}
 		m, err = meter.since(before)
 		return err
 	})
