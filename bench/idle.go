@@ -44,7 +44,9 @@ func idleCommand(c *common) *cobra.Command {
 			if workers > 0 {
 				return c.idleGroup(cmd, workers)
 			}
-			m, err := c.measure(cmd.Context(), chainOf(silent, shape{tasks: 1}))
+			t := chainOf(silent, shape{tasks: 1})
+			t.idle = true
+			m, err := c.measure(cmd.Context(), t)
 			if err != nil {
 				return err
 			}

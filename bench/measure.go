@@ -25,6 +25,8 @@ type trial struct {
 	verify func(messages int64) error
 	// answer is set for a bounded trial, which runs to its end and has no verify.
 	answer *answer
+	// idle is set if the source emits nothing.
+	idle bool
 }
 
 // run is a trial under way.
@@ -39,7 +41,7 @@ type run struct {
 
 func newRun(ctx context.Context, t trial, store scratchStore) *run {
 	r := &run{trial: t, ended: make(chan error, 1)}
-	r.meter = meter{scratch: store, completed: func() int64 { return t.topology.Stats().Completed }}
+	r.meter = meter{scratch: store, idle: t.idle, completed: func() int64 { return t.topology.Stats().Completed }}
 	r.ctx, r.stop = context.WithCancel(ctx)
 	return r
 }

@@ -31,6 +31,8 @@ type meter struct {
 	// workers has the process id of the second worker, if there is one.
 	workers   []int
 	completed func() int64
+	// idle is set if no message is expected.
+	idle bool
 }
 
 func (m *meter) sample() (sample, error) {
@@ -62,7 +64,7 @@ func (c *common) watch(ctx context.Context, meter *meter) (m measurement, err er
 			return err
 		}
 		core.Sleep(ctx, c.duration())
-		for meter.completed() == before.completed && ctx.Err() == nil {
+		for !meter.idle && meter.completed() == before.completed && ctx.Err() == nil {
 			core.Sleep(ctx, c.duration())
 		}
 		m, err = meter.since(before)
